@@ -1,0 +1,1 @@
+"""The data: profiles, traces, the syscall table and the reference evaluator."""

@@ -1,0 +1,109 @@
+"""The reference evaluator: what a phase says of a call. Tests hold every back end equal to it."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from syslace.policy.profile import VDSO, Origin, Phase
+from syslace.policy.syscalls import (
+    ALWAYS_ALLOWED,
+    ALWAYS_ENOSYS,
+    NAMES,
+    NEWER_FORMS,
+    VDSO_FALLBACKS,
+)
+
+__all__ = ["Request", "Thread", "Verdict", "answers_enosys", "judge"]
+
+_X32_BIT = 0x40000000
+_SIGN_BIT = 0x80000000
+
+
+class Verdict(IntEnum):
+    """The values are those of `enum verdict` in kernel/bpf/decide.h."""
+
+    ALLOW = 0
+    UNSEEN = 1
+    ENOSYS = 2
+    SET = 3
+    ARGUMENT = 4
+    ORIGIN = 5
+    FLOW = 6
+
+    @property
+    def is_violation(self) -> bool:
+        return self >= Verdict.SET
+
+
+@dataclass(frozen=True)
+class Request:
+    """One attempt at a call. `origin` is None in memory that no file backs."""
+
+    number: int
+    origin: Origin | None
+    arguments: tuple[int, ...] = (0,) * 6
+    native: bool = True
+
+
+@dataclass
+class Thread:
+    """One thread's place in the transition matrix. Any call may follow a `previous` of None."""
+
+    previous: str | None = None
+    interrupted: str | None = None
+    handlers: int = 0
+
+    def enter_handler(self) -> None:
+        if self.handlers == 0:
+            self.interrupted = self.previous
+        self.handlers += 1
+        self.previous = None
+
+    def advance(self, name: str) -> None:
+        """Note a call that reached the kernel."""
+        if name == "rt_sigreturn" and self.handlers:
+            # With several handlers open, siglongjmp may have left any of them.
+            self.previous = self.interrupted if self.handlers == 1 else None
+            self.handlers -= 1
+        elif name not in ALWAYS_ALLOWED:
+            self.previous = name
+
+
+def answers_enosys(phase: Phase, number: int) -> bool:
+    """Whether the call looks absent from the kernel, so that its caller falls back."""
+    name = NAMES.get(number)
+    if name is None or name in ALWAYS_ENOSYS:
+        return True
+    if name in phase.calls or name in phase.unseen:
+        return False
+    return any(older in phase.calls or older in phase.unseen for older in NEWER_FORMS.get(name, ()))
+
+
+def judge(phase: Phase, request: Request, thread: Thread, strict_init: bool = False) -> Verdict:
+    number = request.number & 0xFFFFFFFF
+    if not request.native or number & (_X32_BIT | _SIGN_BIT) == _X32_BIT:
+        return Verdict.SET
+    if answers_enosys(phase, number):
+        return Verdict.ENOSYS
+    name = NAMES[number]
+    if name in ALWAYS_ALLOWED:
+        return Verdict.ALLOW
+    call = phase.calls.get(name) or (None if strict_init else phase.unseen.get(name))
+    if call is None:
+        return Verdict.SET
+    if any(request.arguments[rule.index] & rule.mask not in rule.values for rule in call.arguments):
+        return Verdict.ARGUMENT
+    from_vdso = name in VDSO_FALLBACKS and request.origin and request.origin.file == VDSO
+    if call.origins is not None and not from_vdso and request.origin not in call.origins:
+        return Verdict.ORIGIN
+    if not _may_follow(phase, thread, name):
+        return Verdict.FLOW
+    return Verdict.ALLOW if name in phase.calls else Verdict.UNSEEN
+
+
+def _may_follow(phase: Phase, thread: Thread, name: str) -> bool:
+    if name == "rt_sigreturn":
+        return thread.handlers > 0
+    if thread.previous is None:
+        return True
+    previous = phase.calls.get(thread.previous) or phase.unseen.get(thread.previous)
+    return previous is None or name in previous.successors

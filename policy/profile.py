@@ -1,0 +1,150 @@
+"""The profile: what each program may call, in each phase of its life."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from syslace.policy.errors import SyslaceError
+from syslace.policy.syscalls import EXEC, NUMBERS
+
+__all__ = [
+    "EVIDENCE",
+    "INIT",
+    "MAIN",
+    "MASTER",
+    "MAX_ADDRESS_TRIGGERS",
+    "MODES",
+    "PHASES",
+    "SERVING",
+    "VDSO",
+    "ArgumentRule",
+    "Call",
+    "Origin",
+    "Phase",
+    "Profile",
+    "Program",
+    "Recipe",
+    "Trigger",
+    "parse_place",
+]
+
+MAIN, INIT, MASTER, SERVING = "main", "init", "master", "serving"
+# A process only ever moves to the right.
+PHASES = (MAIN, INIT, MASTER, SERVING)
+MODES = ("static", "hybrid", "traced")
+EVIDENCE = ("seen", "reachable", "implied", "user")
+VDSO = "[vdso]"
+# One per debug register.
+MAX_ADDRESS_TRIGGERS = 4
+
+
+class Origin(NamedTuple):
+    """An instruction, by its offset in a file."""
+
+    file: str
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.file}+{self.offset:#x}"
+
+
+@dataclass(frozen=True)
+class ArgumentRule:
+    """Argument `index`, ANDed with the 32-bit `mask`, must be one of `values`."""
+
+    index: int
+    mask: int
+    values: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The terms on which a phase allows one call. No `origins` means from anywhere."""
+
+    evidence: frozenset[str]
+    successors: frozenset[str]
+    origins: frozenset[Origin] | None
+    arguments: tuple[ArgumentRule, ...] = ()
+
+
+@dataclass(frozen=True)
+class Phase:
+    """`calls` is the phase's set. `unseen` calls are reachable in start-up but were not traced."""
+
+    calls: Mapping[str, Call]
+    unseen: Mapping[str, Call] = field(default_factory=dict)
+
+    @property
+    def possible(self) -> dict[str, Call]:
+        return {**self.calls, **self.unseen}
+
+    @property
+    def can_exec(self) -> bool:
+        return not EXEC.isdisjoint(self.possible)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A process moves on to `phase` at an instruction, or at its first use of a call."""
+
+    phase: str
+    at: Origin | str
+    any_thread: bool = False
+
+    def __str__(self) -> str:
+        return f"address:{self.at}" if isinstance(self.at, Origin) else f"syscall:{self.at}"
+
+
+@dataclass(frozen=True)
+class Program:
+    """One executable. The loader maps `libraries` before it starts, `plugins` on demand."""
+
+    path: str
+    libraries: tuple[str, ...]
+    plugins: tuple[str, ...]
+    phases: Mapping[str, Phase]
+    triggers: tuple[Trigger, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user asked for, so that the profile can be made again."""
+
+    binary: str
+    libraries: tuple[str, ...] = ()
+    execs: tuple[str, ...] = ()
+    root: str | None = None
+    serving_at: str | None = None
+    deep: bool = False
+    command: tuple[str, ...] = ()
+    workload: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A policy for a tree of processes. `files` maps each path to its build ID or hash."""
+
+    mode: str
+    programs: tuple[Program, ...]
+    files: Mapping[str, str]
+    assumptions: tuple[str, ...]
+    recipe: Recipe
+
+
+def parse_place(text: str) -> Origin | str:
+    """Read `address:FILE+OFFSET` or `syscall:NAME`."""
+    kind, _, target = text.partition(":")
+    if kind == "syscall":
+        if target not in NUMBERS:
+            raise SyslaceError(f"{target!r} is not an x86-64 system call; check the spelling")
+        return target
+    file, _, offset = target.rpartition("+")
+    if kind == "address" and file:
+        try:
+            if 0 <= int(offset, 0) < 1 << 32:
+                return Origin(file, int(offset, 0))
+        except ValueError:
+            pass
+    raise SyslaceError(
+        f"{text!r} is not a trigger; write syscall:NAME, function:NAME or address:FILE+OFFSET"
+    )

@@ -1,0 +1,48 @@
+"""Whole-file writes that leave the old file as it was when they fail."""
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+from syslace.policy.errors import SyslaceError
+
+__all__ = ["check_writable", "write_atomically"]
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a hopeless destination before the work that would fill it."""
+    target = Path(os.path.realpath(path))
+    if os.path.isdir(target):
+        raise SyslaceError(f"cannot write {path}: it is a folder; name a file")
+    if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):
+        raise SyslaceError(f"cannot write {path}: its folder is missing or read-only; pick another")
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    try:
+        if _is_stream(path):
+            Path(path).write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except OSError as error:
+        raise SyslaceError(f"cannot write {path}: {error.strerror}; pick another place") from None
+
+
+def _is_stream(path: str | os.PathLike[str]) -> bool:
+    # A rename over /dev/stdout or a FIFO would destroy it.
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".syslace-{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as stream:
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(stream.fileno(), stat.S_IMODE(target.stat().st_mode))
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
