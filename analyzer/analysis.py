@@ -1,0 +1,184 @@
+"""One program's analysis: its calls as a whole, and those that can follow a trigger."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from syslace.analyzer import code
+from syslace.analyzer.cache import cached_sweep
+from syslace.analyzer.continuation import Continuation, Scope
+from syslace.analyzer.flow import Flow
+from syslace.analyzer.linked import Linked, Module, Target
+from syslace.analyzer.names import Names
+from syslace.analyzer.plugins import Plugins
+from syslace.analyzer.reach import Reach
+from syslace.analyzer.returns import Returns, landing_points
+from syslace.analyzer.root import Root
+from syslace.analyzer.search import Search
+from syslace.analyzer.sites import Site, find_sites
+from syslace.analyzer.sweep import sweep
+from syslace.analyzer.values import Values
+from syslace.analyzer.x86_effects import CALL_ARGUMENTS
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import ArgumentRule, Call, Origin
+from syslace.policy.syscalls import (
+    ALWAYS_ALLOWED,
+    CONSTRAINABLE,
+    EXEC,
+    IO_URING,
+    RESTARTED_BY_KERNEL,
+)
+
+__all__ = ["Analysis"]
+
+# Binding a symbol on first use can wake a waiter, and with plug-ins it can allocate.
+_LAZY_BINDING = frozenset(["futex"])
+_LAZY_PLUGIN_BINDING = _LAZY_BINDING | {"brk", "mmap", "mprotect", "munmap"}
+
+
+class Analysis:
+    def __init__(
+        self, binary: str, root: Root, libraries: Iterable[str] = (), use_cache: bool = True
+    ) -> None:
+        self.root = root
+        search = Search(binary, root)
+        self.linked = Linked(search.startup, cached_sweep if use_cache else sweep)
+        self.loader = next((m for m in self.linked.modules if m.library is search.interpreter), None)
+        self.reach = Reach(self.linked)
+        self.plugins = Plugins(search, Values(self.reach))
+        self.entry = self._start(self.linked.executable)
+        self._explore(libraries)
+        returns, landings = Returns(self.reach), landing_points(self.reach)
+        self.values = Values(self.reach, returns)
+        self.sites = find_sites(self.values)
+        self.continuation = Continuation(
+            self.reach, returns, landings, self.entry, self.main, self._drop_loader_exec()
+        )
+        self.whole = self.continuation.whole()
+        self._flow = Flow(self.reach, self.sites, landings)
+        self._names: dict[Module, Names] = {}
+
+    @cached_property
+    def main(self) -> int | None:
+        """The function that the entry stub hands to the C library."""
+        if self.linked.kinds[self.entry] not in code.CALLS:
+            return None
+        for value, module, _, _ in self.values.at_end(self.entry, CALL_ARGUMENTS[0]):
+            target = Target(module, value) if isinstance(value, int) else value
+            block = target and target.block
+            if block is not None and self.reach.taken.get(block) == [self.entry]:
+                return block
+        return None
+
+    def names(self, module: Module) -> Names:
+        if module not in self._names:
+            self._names[module] = Names(module.linkage, self.root)
+        return self._names[module]
+
+    def describe(self, place: Origin) -> str:
+        module = self.linked.module_named(place.file)
+        name = module and self.names(module).at(module.elf.address_of(place.offset) or 0)
+        return f"{name} ({place})" if name else str(place)
+
+    def blocks_at(self, place: Origin | str) -> list[int]:
+        """The reachable blocks that hold an instruction, or that make a call."""
+        if isinstance(place, str):
+            return [site.block for site in self.sites if place in site.calls]
+        module = self.linked.module_named(place.file)
+        address = module and module.elf.address_of(place.offset)
+        if module is None or address is None:
+            return []
+        return [
+            block
+            for block in module.blocks_holding(address)
+            if self.reach.blocks[block] and self.linked.starts_instruction(block, address)
+        ]
+
+    def calls_made(self, site: Site, scope: Scope) -> set[str]:
+        if not scope.blocks[site.block]:
+            return set()
+        names = {name for name, witnesses in site.calls.items() if scope.holds_any(witnesses)}
+        return names - IO_URING - ALWAYS_ALLOWED
+
+    def calls(self, scope: Scope) -> dict[str, Call]:
+        """The set, origins, arguments and transitions of the code in `scope`."""
+        made = {site.block: self.calls_made(site, scope) for site in self.sites}
+        reachable = set().union(*made.values())
+        origins: defaultdict[str, set[Origin]] = defaultdict(set)
+        arguments: defaultdict[str, set[int | None]] = defaultdict(set)
+        for site in self.sites:
+            names = made[site.block]
+            if scope.blocks[site.block] and scope.holds_any(site.unresolved):
+                names |= reachable
+            if not RESTARTED_BY_KERNEL.isdisjoint(names):
+                names.add("restart_syscall")
+            passed = {value for value, by in site.arguments.items() if scope.holds_any(by)}
+            for name in names:
+                origins[name].add(site.origin)
+                arguments[name] |= passed or {None}
+        return {
+            name: Call(
+                frozenset(["reachable" if name in reachable else "implied"]),
+                frozenset(later),
+                frozenset(origins[name]),
+                _argument_rules(name, arguments[name]),
+            )
+            for name, later in self._transitions(scope, made).items()
+        }
+
+    def _transitions(self, scope: Scope, made: dict[int, set[str]]) -> dict[str, set[str]]:
+        matrix = self._flow.successors(scope, made)
+        modules = self.linked.modules
+        anytime: Collection[str] = ()
+        if any(module.code.go_functions for module in modules):
+            anytime = matrix.keys()
+        elif any(module.linkage.binds_lazily for module in modules):
+            has_plugins = len(modules) > self.linked.startup_count
+            anytime = (_LAZY_PLUGIN_BINDING if has_plugins else _LAZY_BINDING) & matrix.keys()
+        return {
+            name: set(matrix) if name in anytime else later.union(anytime)
+            for name, later in matrix.items()
+        }
+
+    def _start(self, module: Module) -> int:
+        block = module.block_at(module.elf.entry)
+        if block is None or not module.elf.entry:
+            raise SyslaceError(
+                f"{module.path} has no entry point, so it is a library or damaged; "
+                "name the program that uses it, and pass a plug-in with --library"
+            )
+        self.reach.start_at([Target(module, module.elf.entry)])
+        return block
+
+    def _explore(self, libraries: Iterable[str]) -> None:
+        if self.loader is not None:
+            self._start(self.loader)
+        for module in self.linked.modules:
+            self.reach.enter(module, at_startup=True)
+        self.plugins.add_tuned_builds(self.linked.modules)
+        for library in libraries:
+            self.plugins.add(library, self.linked.executable)
+        self.plugins.settle()
+
+    def _drop_loader_exec(self) -> set[int]:
+        """The loader execs only when it is itself the command. Return its start-up functions."""
+        loader = self.loader
+        if loader is None:
+            return set()
+        startup = {self._start(loader)}
+        if loader.is_c_library:
+            return startup
+        execs = [s for s in self.sites if s.block in loader.blocks and EXEC & s.calls.keys()]
+        for site in execs:
+            site.calls.clear()
+        return startup | self.reach.leading_to([site.block for site in execs], through_calls=True)
+
+
+def _argument_rules(name: str, values: set[int | None]) -> tuple[ArgumentRule, ...]:
+    if name not in CONSTRAINABLE or None in values:
+        return ()
+    index, mask = CONSTRAINABLE[name]
+    known = {value for value in values if value is not None}
+    if mask.bit_count() == 1 and mask in known:
+        return ()
+    return (ArgumentRule(index, mask, frozenset(known)),)

@@ -1,0 +1,105 @@
+"""What can still run once a thread has come to a given place."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from syslace.analyzer.reach import Reach
+from syslace.analyzer.returns import Returns
+
+__all__ = ["Continuation", "Scope"]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The blocks that can run, the targets of indirect calls, and the calls already under way."""
+
+    blocks: bytearray
+    indirect_targets: Collection[int]
+    open_calls: Collection[int] = ()
+
+    def holds_any(self, blocks: Iterable[int]) -> bool:
+        return any(self.blocks[block] or block in self.open_calls for block in blocks)
+
+    def members(self) -> list[int]:
+        return [*(block for block, held in enumerate(self.blocks) if held), *self.open_calls]
+
+
+class Continuation:
+    """Threads, signal handlers and exit handlers all start from a taken address, so all count.
+
+    `loader_startup` is the loader's code that has finished by the time the program is entered.
+    """
+
+    def __init__(
+        self,
+        reach: Reach,
+        returns: Returns,
+        landing_points: Mapping[int, set[int]],
+        entry: int,
+        main: int | None,
+        loader_startup: set[int],
+    ) -> None:
+        self._reach, self._linked, self._returns = reach, reach.linked, returns
+        self._landing_points, self._entry = landing_points, entry
+        self._targets = reach.indirect_targets
+        self._lasting = (reach.taken.keys() | reach.assumed) - loader_startup - {main}
+        self._after_loading = self._targets - loader_startup
+        # Where main returns to is known: the C library's frames, for which the entry stub stands.
+        self._unknown_callers = self._targets - {entry, main}
+
+    def whole(self) -> Scope:
+        return Scope(self._closure(self._targets, self._always), self._targets)
+
+    def after(self, places: Collection[int], stack: Collection[int] = ()) -> Scope:
+        """`stack` holds the calls seen under way there. It only stands in for indirect callers."""
+        reach, function_of = self._reach, self._linked.function_of
+        frames = reach.leading_to([*places, *stack], through_calls=True)
+        open_calls = {*stack, *(call for block in frames for call in reach.callers.get(block, ()))}
+        for entry in frames.intersection(map(function_of, frames)):
+            open_calls.update(reach.predecessors.get(entry, ()))
+        points = set(places)
+        for function in set(map(function_of, frames)):
+            points.update(self._landing_points.get(function, ()))
+        resumed = self._resumed(points)
+        if resumed is None or (not stack and not frames.isdisjoint(self._unknown_callers)):
+            everything = self._closure([*places, *self._after_loading], self._always)
+            return Scope(everything, self._after_loading, open_calls)
+        return Scope(self._closure(resumed, self._always), self._lasting, open_calls)
+
+    @cached_property
+    def _always(self) -> bytearray:
+        return self._closure([*self._lasting, self._entry], bytearray(len(self._reach.blocks)))
+
+    def _resumed(self, points: set[int]) -> set[int] | None:
+        """`points` and all that they return to, or None if that may be any indirect call."""
+        resumed, climbed = set(points), set[int]()
+        while points:
+            returning = filter(self._returns.can_return, points)
+            frame = self._reach.leading_to(returning, through_calls=False) - climbed
+            if not frame.isdisjoint(self._unknown_callers):
+                return None
+            climbed |= frame
+            calls = [call for block in frame for call in self._reach.calls_of(block)]
+            points = {call + step for call in calls for step in self._linked.successors[call]}
+            resumed |= points
+        return resumed
+
+    def _closure(self, roots: Iterable[int], known: bytearray) -> bytearray:
+        linked, passes = self._linked, self._returns.passes
+        successors, callees, owners = linked.successors, linked.callees, linked.owners
+        blocks, hidden, pending = bytearray(known), dict(linked.hidden), list(roots)
+        while pending:
+            block = pending.pop()
+            if blocks[block]:
+                continue
+            blocks[block] = 1
+            if (function := block + owners[block]) in hidden:
+                pending += [function + step for step in hidden.pop(function)]
+            if block in callees:
+                pending += callees[block]
+                if not passes(block):
+                    continue
+            for step in successors[block]:
+                pending.append(block + step)
+        return blocks

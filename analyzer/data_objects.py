@@ -1,0 +1,42 @@
+"""Splits a file's data into objects, so that one reachable table does not expose all the others."""
+
+from bisect import bisect_left, bisect_right
+
+from syslace.analyzer.code import Code
+from syslace.analyzer.linkage import Linkage
+
+__all__ = ["DataObjects"]
+
+# Code may walk any other section from end to end, as it does a linker set.
+_DIVISIBLE = (".data", ".data.rel.ro")
+# GCC gives this alignment to every static object of 32 bytes or more.
+_TABLE_ALIGNMENT = 32
+
+
+class DataObjects:
+    """A reference to any part of an object reaches all the pointers in it."""
+
+    def __init__(self, linkage: Linkage, code: Code, split_at_references: bool) -> None:
+        self._slots = sorted(linkage.pointers.keys() - linkage.got - linkage.constructor_slots)
+        sections = [s for s in linkage.elf.sections if s.loaded and not s.thread_local]
+        named = [(s.address, s.address + s.size) for s in linkage.symbols if s.is_object and s.size]
+        cuts = {edge for extent in named for edge in extent}
+        if split_at_references:
+            targets = {address for used in code.references.values() for address in used}
+            targets.update(p.addend for p in linkage.pointers.values() if p.symbol is None)
+            cuts.update(address for address in targets if address % _TABLE_ALIGNMENT == 0)
+        divisible = [(s.address, s.address + s.size) for s in sections if s.name in _DIVISIBLE]
+        ordered = [at for at in sorted(cuts) if any(low < at < high for low, high in divisible)]
+        kept = set(ordered)
+        for low, high in set(named):
+            kept.difference_update(ordered[bisect_right(ordered, low) : bisect_left(ordered, high)])
+        self._cuts = sorted({0, *kept, *(section.address for section in sections), 1 << 64})
+
+    def containing(self, address: int) -> int:
+        return min(max(bisect_right(self._cuts, address) - 1, 0), len(self._cuts) - 2)
+
+    def slots_in(self, index: int) -> list[int]:
+        return self.slots_between(self._cuts[index], self._cuts[index + 1])
+
+    def slots_between(self, low: int, high: int) -> list[int]:
+        return self._slots[bisect_left(self._slots, low) : bisect_left(self._slots, high)]

@@ -1,0 +1,197 @@
+"""Joins the files of one program into a single graph, binding symbols as the loader does."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from syslace.analyzer import code
+from syslace.analyzer.code import Code
+from syslace.analyzer.data_objects import DataObjects
+from syslace.analyzer.linkage import Linkage, Pointer, Symbol
+from syslace.analyzer.search import Library
+from syslace.analyzer.x86_blocks import instructions
+from syslace.policy.profile import Origin
+
+__all__ = ["Linked", "Module", "Target"]
+
+_RESOLVER_BLOCKS = 500
+
+
+class Module:
+    """One file of the program. Its blocks are numbered from `base`."""
+
+    def __init__(self, library: Library, swept: Code, base: int) -> None:
+        self.library, self.code, self.base = library, swept, base
+        self.linkage = library.linkage
+        self.elf = library.linkage.elf
+        self.path = library.path
+        self.blocks = range(base, base + len(swept.starts))
+
+    @property
+    def is_c_library(self) -> bool:
+        return "__libc_start_main" in self.linkage.exports
+
+    @cached_property
+    def objects(self) -> DataObjects:
+        return DataObjects(self.linkage, self.code, split_at_references=self.is_c_library)
+
+    def block_at(self, address: int) -> int | None:
+        index = self.code.block_at(address)
+        return None if index is None else self.base + index
+
+    def blocks_holding(self, address: int) -> list[int]:
+        return [self.base + index for index in self.code.blocks_holding(address)]
+
+    def origin(self, address: int) -> Origin:
+        return Origin(self.path, self.elf.offset_of(address) or 0)
+
+
+class Target(NamedTuple):
+    module: Module
+    address: int
+    is_resolver: bool = False
+
+    @property
+    def block(self) -> int | None:
+        return self.module.block_at(self.address)
+
+
+class Linked:
+    """The graph of all modules. A block is an index into `kinds`, `successors` and `owners`."""
+
+    def __init__(self, startup: list[Library], sweep: Callable[[Linkage], Code]) -> None:
+        self._sweep = sweep
+        self.modules: list[Module] = []
+        self._bases: list[int] = []
+        self.kinds = bytearray()
+        self.successors: list[tuple[int, ...]] = []
+        self.owners: list[int] = []
+        self.callees: dict[int, tuple[int, ...]] = {}
+        self.references: dict[int, tuple[int, ...]] = {}
+        self.hidden: dict[int, tuple[int, ...]] = {}
+        self.startup_count = len(startup)
+        self.add(startup)
+
+    @property
+    def executable(self) -> Module:
+        return self.modules[0]
+
+    def add(self, libraries: Iterable[Library]) -> list[Module]:
+        first = len(self.modules)
+        for library in libraries:
+            self._append(Module(library, self._sweep(library.linkage), len(self.kinds)))
+        added = self.modules[first:]
+        for module in added:
+            self._bind_calls(module)
+        return added
+
+    def module_of(self, block: int) -> Module:
+        return self.modules[bisect_right(self._bases, block) - 1]
+
+    def module_named(self, path: str) -> Module | None:
+        return next((module for module in self.modules if module.path == path), None)
+
+    def function_of(self, block: int) -> int:
+        return block + self.owners[block]
+
+    def start(self, block: int) -> Origin:
+        module = self.module_of(block)
+        return module.origin(module.code.starts[block - module.base])
+
+    def last(self, block: int) -> Origin:
+        module = self.module_of(block)
+        return module.origin(module.code.lasts[block - module.base])
+
+    def instructions_of(self, block: int) -> tuple[bytes, int]:
+        """The block's bytes and address."""
+        module = self.module_of(block)
+        start, end = module.code.starts[block - module.base], module.code.ends[block - module.base]
+        return module.elf.read(start, end - start), start
+
+    def starts_instruction(self, block: int, address: int) -> bool:
+        return any(each.ip == address for each in instructions(*self.instructions_of(block)))
+
+    def is_stub(self, block: int) -> bool:
+        return self.kinds[block] == code.JUMP and len(self.instructions_of(block)[0]) <= 11
+
+    def definitions(self, name: str) -> list[Target]:
+        """Every definition of `name`, as dlsym may find any of them."""
+        return [
+            Target(module, symbol.address, symbol.is_resolver)
+            for module in self.modules
+            for symbol in module.linkage.exports.get(name, ())
+        ]
+
+    def bind(self, symbol: Symbol, skip: int = 0) -> list[Target]:
+        """The first definition in start-up order; among plug-ins, whose order is open, all."""
+        targets = []
+        for index, module in enumerate(self.modules[skip:], skip):
+            for export in module.linkage.exports.get(symbol.name, ()):
+                if symbol.version is None or export.version in (None, symbol.version):
+                    targets.append(Target(module, export.address, export.is_resolver))
+            if targets and index < self.startup_count:
+                break
+        return targets
+
+    def pointed_to(self, module: Module, pointer: Pointer) -> list[Target]:
+        symbol = pointer.symbol
+        if symbol is None:
+            return [Target(module, pointer.addend, pointer.through_resolver)]
+        targets = self.bind(symbol)
+        if symbol.defined and (own := Target(module, symbol.address, symbol.is_resolver)) not in targets:
+            # Protected and symbolic definitions win over earlier ones.
+            targets.append(own)
+        return [target._replace(address=target.address + pointer.addend) for target in targets]
+
+    def _append(self, module: Module) -> None:
+        swept, base = module.code, module.base
+        self.modules.append(module)
+        self._bases.append(base)
+        self.kinds += swept.kinds
+        self.successors += swept.successors
+        self.owners += swept.owners
+        self.callees.update({base + at: (base + at + step,) for at, step in swept.callees.items()})
+        self.references.update({base + at: used for at, used in swept.references.items()})
+        self.hidden.update({base + at: steps for at, steps in swept.hidden.items()})
+
+    def _bind_calls(self, module: Module) -> None:
+        bound: dict[int, tuple[tuple[int, ...], bool]] = {}
+        for index, slot in module.code.slots.items():
+            if slot not in bound:
+                bound[slot] = self._slot_callees(module, slot)
+            block = module.base + index
+            self.callees[block], complete = bound[slot]
+            if not complete:
+                is_call = self.kinds[block] == code.CALL
+                self.kinds[block] = code.CALL_INDIRECT if is_call else code.JUMP_INDIRECT
+
+    def _slot_callees(self, module: Module, slot: int) -> tuple[tuple[int, ...], bool]:
+        pointer = module.linkage.pointers.get(slot)
+        if pointer is None:
+            return (), False
+        callees, complete = [], True
+        for target in self.pointed_to(module, pointer):
+            if (block := target.block) is not None:
+                # Every candidate counts, since the profile may run on another processor.
+                candidates = list(self._candidates(block)) if target.is_resolver else []
+                complete &= bool(candidates) or not target.is_resolver
+                callees += [block, *candidates]
+        return tuple(dict.fromkeys(callees)), complete
+
+    def _candidates(self, resolver: int) -> Iterator[int]:
+        module = self.module_of(resolver)
+        seen, pending = {resolver}, [resolver]
+        while pending and len(seen) < _RESOLVER_BLOCKS:
+            block = pending.pop()
+            for address in self.references.get(block, ()):
+                if address in module.linkage.got and address in module.linkage.pointers:
+                    targets = self.pointed_to(module, module.linkage.pointers[address])
+                else:
+                    targets = [Target(module, address)]
+                yield from (found for target in targets if (found := target.block) is not None)
+            helper = module.code.callees.get(block - module.base)
+            steps = [*self.successors[block], *([] if helper is None else [helper])]
+            fresh = [block + step for step in steps if block + step not in seen]
+            seen.update(fresh)
+            pending += fresh

@@ -1,0 +1,50 @@
+"""The reachable syscall instructions, with the numbers and arguments that each can be given."""
+
+from dataclasses import dataclass
+
+from syslace.analyzer import code
+from syslace.analyzer.values import Finding, Values
+from syslace.analyzer.x86_effects import SYSCALL_ARGUMENTS, SYSCALL_NUMBER
+from syslace.policy.profile import Origin
+from syslace.policy.syscalls import CONSTRAINABLE, NAMES
+
+__all__ = ["Site", "find_sites"]
+
+
+@dataclass
+class Site:
+    """Each call, and each value of its constrainable argument, comes with its witnesses.
+
+    An argument of None is not known. `unresolved` are the witnesses of an unknown number.
+    """
+
+    block: int
+    origin: Origin
+    calls: dict[str, set[int]]
+    arguments: dict[int | None, set[int]]
+    unresolved: set[int]
+    guessed: bool
+
+
+def find_sites(values: Values) -> list[Site]:
+    return [_resolve(values, block) for block in values.reach.of_kind([code.SYSCALL])]
+
+
+def _resolve(values: Values, block: int) -> Site:
+    findings = values.at_end(block, SYSCALL_NUMBER, through_memory=True)
+    numbers = _by_value(findings, 0xFFFFFFFF)
+    calls = {NAMES[number]: numbers[number] for number in NAMES.keys() & numbers.keys()}
+    arguments: dict[int | None, set[int]] = {None: {block}}
+    if len(numbers) == 1 and (names := CONSTRAINABLE.keys() & calls.keys()):
+        index, mask = CONSTRAINABLE[names.pop()]
+        arguments = _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index]), mask)
+    guessed = any(finding.guessed for finding in findings)
+    return Site(block, values.linked.last(block), calls, arguments, numbers.get(None, set()), guessed)
+
+
+def _by_value(findings: set[Finding], mask: int) -> dict[int | None, set[int]]:
+    witnesses: dict[int | None, set[int]] = {}
+    for finding in findings:
+        value = finding.value & mask if isinstance(finding.value, int) else None
+        witnesses.setdefault(value, set()).add(finding.witness)
+    return witnesses
