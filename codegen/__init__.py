@@ -1,0 +1,1 @@
+"""From a profile to map contents and classic BPF. Pure functions."""

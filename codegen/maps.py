@@ -1,0 +1,80 @@
+"""The contents of the generic filter's maps. kernel/bpf/state.h has the matching C types."""
+
+import struct
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from syslace.policy.evaluator import answers_enosys
+from syslace.policy.profile import VDSO, Call, Origin, Phase
+from syslace.policy.syscalls import ALWAYS_ALLOWED, NAMES, NUMBERS, VDSO_FALLBACKS
+
+__all__ = ["CALLS_PER_PHASE", "Maps", "Standing", "compile_maps", "sites_of", "standing_of"]
+
+CALLS_PER_PHASE = 512
+_RULE = struct.Struct("<BBBx6I")
+
+
+class Standing(IntEnum):
+    DENIED = 0
+    ALLOWED = 1
+    UNSEEN = 2
+    ENOSYS = 3
+    INVISIBLE = 4
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Keyed by row, which is phase * CALLS_PER_PHASE + number. The last two are sorted."""
+
+    rules: bytes
+    transitions: bytes
+    origins: bytes
+    arguments: bytes
+
+
+def standing_of(phase: Phase, number: int) -> Standing:
+    if answers_enosys(phase, number):
+        return Standing.ENOSYS
+    name = NAMES[number]
+    if name in ALWAYS_ALLOWED:
+        return Standing.INVISIBLE
+    if name in phase.calls:
+        return Standing.ALLOWED
+    return Standing.UNSEEN if name in phase.unseen else Standing.DENIED
+
+
+def sites_of(name: str, call: Call, vdso_sites: Collection[int]) -> list[Origin] | None:
+    """The instructions that may make the call on this kernel, or None for any."""
+    if call.origins is None:
+        return None
+    in_vdso = [Origin(VDSO, offset) for offset in vdso_sites] if name in VDSO_FALLBACKS else []
+    return sorted([*call.origins, *in_vdso])
+
+
+def compile_maps(
+    phases: Sequence[Phase], file_numbers: Mapping[str, int], vdso_sites: Collection[int]
+) -> Maps:
+    rules, transitions = bytearray(), bytearray()
+    origins: list[tuple[int, int]] = []
+    arguments: list[tuple[int, int, int]] = []
+    for index, phase in enumerate(phases):
+        possible = phase.possible
+        for number in range(CALLS_PER_PHASE):
+            row, name = index * CALLS_PER_PHASE + number, NAMES.get(number, "")
+            call = possible.get(name) or Call(frozenset(), frozenset(), None)
+            sites = sites_of(name, call, vdso_sites)
+            masks = [0] * 6
+            for rule in call.arguments:
+                masks[rule.index] = rule.mask
+                arguments += [(row, rule.index, value) for value in rule.values]
+            origins += [(row, file_numbers[file] << 32 | offset) for file, offset in sites or ()]
+            rules += _RULE.pack(standing_of(phase, number), sites is not None, any(masks), *masks)
+            successors = sum(1 << NUMBERS[later] for later in call.successors)
+            transitions += successors.to_bytes(CALLS_PER_PHASE // 8, "little")
+    return Maps(
+        bytes(rules),
+        bytes(transitions),
+        b"".join(struct.pack("<QQ", *entry) for entry in sorted(origins)),
+        b"".join(struct.pack("<III", *entry) for entry in sorted(arguments)),
+    )

@@ -1,0 +1,18 @@
+"""How a run is to be enforced."""
+
+from dataclasses import dataclass
+
+__all__ = ["BACKENDS", "EBPF", "RULE_KINDS", "SECCOMP", "SECCOMP_EBPF", "Options"]
+
+SECCOMP, EBPF, SECCOMP_EBPF = "seccomp", "ebpf", "seccomp-ebpf"
+BACKENDS = (SECCOMP, EBPF, SECCOMP_EBPF)
+RULE_KINDS = ("set", "flow", "origin", "argument", "limit", "deny", "serialize")
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = SECCOMP
+    audit: bool = False
+    strict_init: bool = False
+    answer_errno: bool = False
+    log: str | None = None

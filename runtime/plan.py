@@ -1,0 +1,90 @@
+"""Packs a profile, its filters and the options for the supervisor. supervisor/plan.h reads it."""
+
+import os
+import struct
+from collections.abc import Iterable
+
+from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps
+from syslace.policy.profile import PHASES, VDSO, Origin, Profile, Program
+from syslace.policy.syscalls import NAMES, NUMBERS
+from syslace.runtime.filters import Filters, vdso_sites
+from syslace.runtime.options import Options
+
+__all__ = ["pack_plan", "plan_files"]
+
+_NO_FILE = 0xFFFFFFFF
+
+
+def plan_files(profile: Profile) -> dict[str, int]:
+    """Numbers the files that the supervisor must recognise: few, as most make no call."""
+    paths = {VDSO}
+    for program in profile.programs:
+        paths.add(program.path)
+        paths.update(trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin))
+        calls = (call for phase in program.phases.values() for call in phase.possible.values())
+        paths.update(origin.file for call in calls for origin in call.origins or ())
+    return {path: number for number, path in enumerate(sorted(paths))}
+
+
+def pack_plan(profile: Profile, filters: Filters, options: Options, filter_path: str) -> bytes:
+    packer = _Packer(plan_files(profile))
+    for program in profile.programs:
+        packer.add_program(program, filters)
+    phases = [phase for program in profile.programs for phase in program.phases.values()]
+    maps = compile_maps(phases, packer.files, vdso_sites())
+    flags = (options.audit, options.strict_init, options.answer_errno)
+    settings = _words([(*flags, packer.string(options.log or ""), packer.string(filter_path))])
+    names = _words([packer.string(NAMES.get(number, ""))] for number in range(CALLS_PER_PHASE))
+    paths = _words([packer.string(path)] for path in packer.files)
+    sections = (
+        *(settings, packer.strings, names, paths),
+        *(_words(packer.programs), _words(packer.phases), _words(packer.triggers)),
+        *(packer.instructions, _words(packer.patches)),
+        *(maps.rules, maps.transitions, maps.origins, maps.arguments),
+    )
+    return b"".join(struct.pack("<Q", len(s)) + s + bytes(-len(s) % 8) for s in sections)
+
+
+def _words(rows: Iterable[Iterable[int]]) -> bytes:
+    return b"".join(struct.pack("<I", word) for row in rows for word in row)
+
+
+class _Packer:
+    def __init__(self, files: dict[str, int]) -> None:
+        self.files = files
+        self.strings, self.instructions = bytearray(), bytearray()
+        self.programs: list[tuple[int, ...]] = []
+        self.phases: list[tuple[int, ...]] = []
+        self.triggers: list[tuple[int, ...]] = []
+        self.patches: list[tuple[int, ...]] = []
+
+    def string(self, text: str) -> int:
+        offset = len(self.strings)
+        self.strings += os.fsencode(text) + b"\0"
+        return offset
+
+    def add_program(self, program: Program, filters: Filters) -> None:
+        numbers = {name: len(self.phases) + index for index, name in enumerate(program.phases)}
+        expected = {program.path, *program.libraries}
+        for name in program.phases:
+            instructions, patches, triggers = len(self.instructions), len(self.patches), len(self.triggers)
+            if compiled := filters[program.path, name]:
+                self.instructions += compiled.program
+                for at, (file, offset) in compiled.patches:
+                    self.patches.append((at, self.files[file], offset, file in expected))
+            for trigger in program.triggers:
+                if PHASES.index(trigger.phase) > PHASES.index(name):
+                    place = self._place(trigger.at)
+                    self.triggers.append((numbers[trigger.phase], *place, trigger.any_thread))
+            self.phases.append(
+                (
+                    *(self.string(name), len(self.programs)),
+                    *(instructions // 8, (len(self.instructions) - instructions) // 8),
+                    *(patches, len(self.patches) - patches),
+                    *(triggers, len(self.triggers) - triggers),
+                )
+            )
+        self.programs.append((self.files[program.path], min(numbers.values())))
+
+    def _place(self, at: Origin | str) -> tuple[int, int]:
+        return (self.files[at.file], at.offset) if isinstance(at, Origin) else (_NO_FILE, NUMBERS[at])

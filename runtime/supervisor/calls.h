@@ -1,0 +1,13 @@
+/* Judges the calls that stop in the supervisor, and acts on the verdict. */
+#ifndef SYSLACE_CALLS_H
+#define SYSLACE_CALLS_H
+
+#include "tree.h"
+
+/* At a ptrace stop on entry or exit, or at a stop that a filter asked for. */
+void calls_on_stop(struct task *task);
+/* A violation that the eBPF filter saw. */
+void calls_on_detection(const struct violation *violation);
+void calls_kill(struct process *process);
+
+#endif

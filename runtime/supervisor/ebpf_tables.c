@@ -1,0 +1,118 @@
+#include "ebpf_tables.h"
+
+#include <bpf/bpf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "plan.h"
+
+/* Each update of an outer map waits for an RCU grace period, and a batch waits once. */
+#define BATCH 512
+#define WORDS (CALLS_PER_PHASE / 64)
+
+struct batch {
+	int outer;
+	__u32 count;
+	__u32 rows[BATCH];
+	int inners[BATCH];
+};
+
+static int flush(struct batch *batch)
+{
+	__u32 count = batch->count;
+	int failed = count && bpf_map_update_batch(batch->outer, batch->rows, batch->inners, &count, NULL);
+
+	while (!failed && batch->count)
+		close(batch->inners[--batch->count]);
+	return failed;
+}
+
+static int add_inner(struct batch *batch, __u32 row, int inner)
+{
+	batch->rows[batch->count] = row;
+	batch->inners[batch->count++] = inner;
+	return batch->count == BATCH && flush(batch);
+}
+
+static int fill_transitions(int outer)
+{
+	struct batch batch = { .outer = outer };
+
+	for (__u32 row = 0; row < plan.rules.count; row++) {
+		__u8 standing = plan.rules.items[row].standing;
+		int inner;
+
+		if (standing != CALL_ALLOWED && standing != CALL_UNSEEN)
+			continue;
+		inner = bpf_map_create(BPF_MAP_TYPE_ARRAY, "successors", sizeof(__u32), sizeof(__u64),
+				       WORDS, NULL);
+		if (inner < 0)
+			return -1;
+		for (__u32 word = 0; word < WORDS; word++)
+			if (bpf_map_update_elem(inner, &word, &plan.transitions.items[row].bits[word], 0))
+				return -1;
+		if (add_inner(&batch, row, inner))
+			return -1;
+	}
+	return flush(&batch);
+}
+
+static int fill_origins(int outer)
+{
+	const struct plan_origin *origin = plan.origins.items, *end = origin + plan.origins.count;
+	struct batch batch = { .outer = outer };
+	const __u8 present = 1;
+
+	while (origin < end) {
+		__u32 row = origin->row, count = 0;
+		int inner;
+
+		while (origin + count < end && origin[count].row == row)
+			count++;
+		inner = bpf_map_create(BPF_MAP_TYPE_HASH, "sites", sizeof(__u64), sizeof(__u8), count, NULL);
+		if (inner < 0)
+			return -1;
+		for (; count; count--, origin++)
+			if (bpf_map_update_elem(inner, &origin->site, &present, 0))
+				return -1;
+		if (add_inner(&batch, row, inner))
+			return -1;
+	}
+	return flush(&batch);
+}
+
+static int fill_flat(int rules, int arguments)
+{
+	const __u8 present = 1;
+
+	for (__u32 row = 0; row < plan.rules.count; row++)
+		if (plan.rules.items[row].standing != CALL_DENIED &&
+		    bpf_map_update_elem(rules, &row, &plan.rules.items[row], 0))
+			return -1;
+	for (size_t i = 0; i < plan.arguments.count; i++)
+		if (bpf_map_update_elem(arguments, &plan.arguments.items[i], &present, 0))
+			return -1;
+	return 0;
+}
+
+static int resize(struct bpf_object *filter, const char *name, size_t entries)
+{
+	return bpf_map__set_max_entries(bpf_object__find_map_by_name(filter, name), entries ?: 1);
+}
+
+int ebpf_tables_size(struct bpf_object *filter)
+{
+	return resize(filter, "rules", plan.rules.count) ||
+	       resize(filter, "transitions", plan.rules.count) ||
+	       resize(filter, "origins", plan.rules.count) ||
+	       resize(filter, "arguments", plan.arguments.count);
+}
+
+int ebpf_tables_fill(struct bpf_object *filter)
+{
+	return fill_flat(bpf_object__find_map_fd_by_name(filter, "rules"),
+			 bpf_object__find_map_fd_by_name(filter, "arguments")) ||
+	       fill_transitions(bpf_object__find_map_fd_by_name(filter, "transitions")) ||
+	       fill_origins(bpf_object__find_map_fd_by_name(filter, "origins"));
+}

@@ -1,0 +1,212 @@
+#include "events.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "backend.h"
+#include "calls.h"
+#include "message.h"
+#include "phases.h"
+#include "plan.h"
+#include "ranges.h"
+#include "report.h"
+#include "signals.h"
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+#define UNCLAIMED_SECONDS 5
+/* So that a busy tree cannot keep signals waiting. */
+#define STOPS_PER_TURN 256
+
+static struct process *command;
+static bool command_has_begun;
+static int exit_status, unclaimed;
+
+static void on_stop(struct task *task, int status);
+
+static void resume(struct task *task, int signal)
+{
+	const struct process *process = task->process;
+	bool sees_every_call = !process->filtered && process->state->phase != NO_PHASE;
+
+	phases_arm(task);
+	task->covered_phase = process->filtered ? process->state->phase : NO_PHASE;
+	ptrace(sees_every_call || task->state->held ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, signal);
+}
+
+static pid_t event_tid(const struct task *task)
+{
+	unsigned long tid = 0;
+
+	ptrace(PTRACE_GETEVENTMSG, task->tid, 0, &tid);
+	return tid;
+}
+
+static bool is_thread_of(const struct process *process, pid_t tid)
+{
+	return !tgkill(process->pid, tid, 0) || errno != ESRCH;
+}
+
+static bool is_traced(pid_t tid)
+{
+	siginfo_t info;
+
+	return !waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+static void on_spawn(struct task *creator)
+{
+	struct process *process = creator->process;
+	pid_t tid = event_tid(creator);
+	struct task *task;
+
+	if (!tid || !is_traced(tid))
+		return;
+	task = task_find(tid) ?: task_create(tid);
+	if (!is_thread_of(process, tid)) {
+		/* A fork that began before the filter went in may not have copied it. */
+		bool filtered = process->filtered && creator->covered_phase == process->state->phase;
+
+		process = process_create(tid, process);
+		process->filtered = filtered;
+		process_open_files(process);
+	}
+	task_join(task, process, creator);
+	backend_mark(tid, task_state_index(task));
+	if (task->early_status) {
+		unclaimed--;
+		on_stop(task, task->early_status);
+	}
+}
+
+static void on_exec(struct task *task)
+{
+	__u32 old_phase = task->process->state->phase;
+	struct task *former = task_find(event_tid(task));
+	char path[PATH_MAX];
+
+	/* A thread that execs takes over the leader's ID. */
+	if (former && former != task)
+		task_destroy(former);
+	task->process->injector = NULL;
+	*task->state = (struct thread_state){ .process = task->state->process, .previous = NO_ROW };
+	task->maps_code = task->has_breakpoints = false;
+	if (!phases_begin_image(task, path, sizeof(path))) {
+		if (!command_has_begun)
+			die("the command started %s, which the profile does not cover; add it with --exec", path);
+		if (old_phase != NO_PHASE)
+			report_exec(task, old_phase, path,
+				    plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_BEFORE);
+		if (!plan.options.audit)
+			calls_kill(task->process);
+	}
+	command_has_begun = true;
+}
+
+static void on_stop(struct task *task, int status)
+{
+	int signal = WSTOPSIG(status), event = status >> 16, to_deliver = 0;
+
+	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
+		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
+		if (task->process == command)
+			signals_on_command_stop(signal);
+		return;
+	}
+	if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
+		on_spawn(task);
+	else if (event == PTRACE_EVENT_EXEC)
+		on_exec(task);
+	else if (event == PTRACE_EVENT_SECCOMP || signal == SYSCALL_STOP)
+		calls_on_stop(task);
+	else if (!event && !(signal == SIGTRAP && phases_on_trap(task)))
+		to_deliver = signal;
+	resume(task, to_deliver);
+}
+
+static void on_end(struct task *task, const siginfo_t *info)
+{
+	struct process *process = task->process;
+	bool is_leader = process && task->tid == process->pid;
+	bool was_killed = is_leader && process->state->killed;
+
+	if (is_leader && process == command) {
+		exit_status = info->si_code == CLD_EXITED ? info->si_status : 128 + info->si_status;
+		exit_status = was_killed ? EXIT_VIOLATION : exit_status;
+		command = NULL;
+	} else if (was_killed && !command && !process_has_living_parent(process)) {
+		/* A daemon that detached is still the command. */
+		exit_status = EXIT_VIOLATION;
+	}
+	unclaimed -= !process;
+	task_destroy(task);
+}
+
+/* Returns 1 after an event, 0 if none is waiting, and -1 when the tree is gone. */
+static int handle_next(void)
+{
+	siginfo_t info = {};
+	struct task *task;
+	int status;
+
+	/* Look first: a thread must lose its mark before its ID is free for a stranger. */
+	if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL))
+		return errno == ECHILD ? -1 : 0;
+	if (!info.si_pid)
+		return 0;
+	task = task_find(info.si_pid);
+	if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) {
+		backend_collect();
+		if (task)
+			on_end(task, &info);
+		waitpid(info.si_pid, NULL, __WALL);
+		return 1;
+	}
+	/* Without WEXITED, so that a task killed since the look is not reaped while marked. */
+	if (waitid(P_PID, info.si_pid, &info, WSTOPPED | WNOHANG | __WALL) || info.si_code != CLD_TRAPPED)
+		return 1;
+	status = info.si_status << 8 | 0x7f;
+	if (task && task->process) {
+		on_stop(task, status);
+	} else if (!task) {
+		task = task_create(info.si_pid);
+		task->early_status = status;
+		task->early_since = time(NULL);
+		unclaimed++;
+	}
+	return 1;
+}
+
+/* Its parent was killed during the fork. It has run no instruction, and has no policy to run under. */
+static void kill_if_unclaimed(struct task *task)
+{
+	if (!task->process && (!all_processes || time(NULL) - task->early_since > UNCLAIMED_SECONDS))
+		kill(task->tid, SIGKILL);
+}
+
+int events_supervise(pid_t command_pid, int signal_fd)
+{
+	struct pollfd sources[] = { { signal_fd, POLLIN, 0 }, { backend.events_fd, POLLIN, 0 } };
+	struct task *first = task_create(command_pid);
+
+	command = process_create(command_pid, NULL);
+	task_join(first, command, NULL);
+	backend_mark(command_pid, task_state_index(first));
+	for (;;) {
+		int progress = 1;
+
+		for (int turn = 0; turn < STOPS_PER_TURN && progress > 0; turn++)
+			progress = handle_next();
+		if (progress < 0)
+			return exit_status;
+		if (!poll(sources, 2, progress ? 0 : unclaimed ? 200 : -1) && !progress)
+			tasks_for_each(kill_if_unclaimed);
+		if (sources[0].revents)
+			signals_forward(signal_fd, command);
+		if (sources[1].revents)
+			backend_collect();
+	}
+}

@@ -1,0 +1,96 @@
+#include "launch.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "message.h"
+
+#define TRACE_OPTIONS                                                                       \
+	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | \
+	 PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
+
+static int release_fd;
+
+static void __attribute__((noreturn)) become_command(int gate, const char *path, char **argv)
+{
+	char released;
+
+	/* The gate closes unopened if set-up fails. */
+	if (read(gate, &released, 1) != 1)
+		_exit(EXIT_SYSLACE_FAILED);
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		die("cannot set no_new_privs: %m; run 'syslace doctor'");
+	execv(path, argv);
+	die("cannot start %s: %m; check that it is executable", path);
+}
+
+/* The other end of a pipe must see it close when the command closes it. */
+static void drop_inherited_descriptors(void)
+{
+	int null = open("/dev/null", O_RDWR);
+	struct dirent *entry;
+	DIR *descriptors;
+
+	dup2(null, STDIN_FILENO);
+	dup2(null, STDOUT_FILENO);
+	if (fcntl(STDERR_FILENO, F_GETFD) < 0)
+		dup2(null, STDERR_FILENO);
+	descriptors = opendir("/proc/self/fd");
+	while (descriptors && (entry = readdir(descriptors))) {
+		int fd = atoi(entry->d_name);
+
+		if (fd > STDERR_FILENO && fd != release_fd && fd != dirfd(descriptors))
+			close(fd);
+	}
+	if (descriptors)
+		closedir(descriptors);
+}
+
+static void check_proc(void)
+{
+	char self[32] = "";
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || atoi(self) != getpid())
+		die("/proc is missing or belongs to another PID namespace; mount this namespace's own");
+}
+
+pid_t launch_prepare(const char *path, char **argv)
+{
+	struct rlimit files;
+	int gate[2];
+	pid_t pid;
+
+	check_proc();
+	if (pipe2(gate, O_CLOEXEC) || (pid = fork()) < 0)
+		die("cannot start a process: %m; raise the limits on processes and open files");
+	if (!pid) {
+		close(gate[1]);
+		become_command(gate[0], path, argv);
+	}
+	release_fd = fcntl(gate[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(gate[0]);
+	close(gate[1]);
+	drop_inherited_descriptors();
+	/* The supervisor keeps two descriptors for each process. */
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+	return pid;
+}
+
+void launch_release(pid_t pid)
+{
+	if (ptrace(PTRACE_SEIZE, pid, 0, TRACE_OPTIONS))
+		die("cannot trace the command: %m; ptrace is needed, so stop any debugger and check that "
+		    "kernel.yama.ptrace_scope is 0 or 1");
+	/* Keeps a command of the same user out of the supervisor's memory and descriptors. */
+	if (prctl(PR_SET_DUMPABLE, 0) || write(release_fd, "", 1) != 1)
+		die("cannot release the command: %m");
+	close(release_fd);
+}

@@ -1,0 +1,23 @@
+/* One-line messages on standard error. */
+#ifndef SYSLACE_MESSAGE_H
+#define SYSLACE_MESSAGE_H
+
+#include <stdbool.h>
+
+#define EXIT_SYSLACE_FAILED 125
+#define EXIT_VIOLATION 159
+
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The kernel kills the whole tree when the supervisor exits. */
+void die(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
+
+#define SAY_ONCE(...)              \
+	do {                       \
+		static bool said;  \
+		if (!said)         \
+			say(__VA_ARGS__); \
+		said = true;       \
+	} while (0)
+
+#endif

@@ -1,0 +1,15 @@
+/* Moves a process from phase to phase. Address triggers are hardware breakpoints. */
+#ifndef SYSLACE_PHASES_H
+#define SYSLACE_PHASES_H
+
+#include "tree.h"
+
+/* After an exec. Returns false, with the image's path in `path`, if the plan does not cover it. */
+bool phases_begin_image(struct task *task, char *path, size_t size);
+/* Brings the stopped task's breakpoints up to date. */
+void phases_arm(struct task *task);
+/* Returns false if the SIGTRAP is the program's own. */
+bool phases_on_trap(struct task *task);
+void phases_on_call(struct task *task, __u32 nr);
+
+#endif

@@ -1,0 +1,14 @@
+/* Passes the supervisor's signals on to the command. */
+#ifndef SYSLACE_SIGNALS_H
+#define SYSLACE_SIGNALS_H
+
+#include "tree.h"
+
+/* Blocks every signal, and returns a descriptor that reports them. */
+int signals_open(void);
+/* `command` is NULL once the first process has exited. */
+void signals_forward(int fd, const struct process *command);
+/* The command's process has stopped for `signal`. */
+void signals_on_command_stop(int signal);
+
+#endif

@@ -1,0 +1,167 @@
+#include "tree.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "backend.h"
+#include "message.h"
+
+#define BUCKETS 4096
+
+/* Indexes into one of the back end's arrays. */
+struct pool {
+	size_t used, freed;
+	__u32 *free;
+};
+
+struct process *all_processes;
+
+static struct task *buckets[BUCKETS];
+static struct pool process_pool, thread_pool;
+
+static void *allocate(size_t count, size_t size)
+{
+	return calloc(count, size) ?: (die("the supervisor is out of memory; free some"), NULL);
+}
+
+static __u32 pool_take(struct pool *pool, size_t capacity, const char *what)
+{
+	if (!pool->free)
+		pool->free = allocate(capacity, sizeof(*pool->free));
+	if (pool->freed)
+		return pool->free[--pool->freed];
+	if (pool->used == capacity)
+		die("the command has over %zu %s, the limit of this back end; run fewer", capacity, what);
+	return pool->used++;
+}
+
+static void pool_return(struct pool *pool, __u32 index)
+{
+	pool->free[pool->freed++] = index;
+}
+
+struct task *task_find(pid_t tid)
+{
+	struct task *task = buckets[tid % BUCKETS];
+
+	while (task && task->tid != tid)
+		task = task->next;
+	return task;
+}
+
+struct task *task_create(pid_t tid)
+{
+	struct task *task = allocate(1, sizeof(*task));
+
+	task->tid = tid;
+	task->covered_phase = NO_PHASE;
+	task->next = buckets[tid % BUCKETS];
+	return buckets[tid % BUCKETS] = task;
+}
+
+void task_join(struct task *task, struct process *process, const struct task *creator)
+{
+	task->process = process;
+	task->state = &backend.threads[pool_take(&thread_pool, backend.max_threads, "threads")];
+	*task->state = creator ? *creator->state : (struct thread_state){ .previous = NO_ROW };
+	task->state->process = process->state - backend.processes;
+	task->state->held = false;
+	process->threads++;
+}
+
+__u32 task_state_index(const struct task *task)
+{
+	return task->state - backend.threads;
+}
+
+static void close_files(struct process *process)
+{
+	close(process->maps_fd);
+	close(process->memory_fd);
+}
+
+static void process_destroy(struct process *process)
+{
+	close_files(process);
+	pool_return(&process_pool, process->state - backend.processes);
+	*process->link = process->next;
+	if (process->next)
+		process->next->link = process->link;
+	free(process);
+}
+
+void task_destroy(struct task *task)
+{
+	struct task **link = &buckets[task->tid % BUCKETS];
+	struct process *process = task->process;
+
+	while (*link != task)
+		link = &(*link)->next;
+	*link = task->next;
+	if (process) {
+		backend_unmark(task->tid);
+		pool_return(&thread_pool, task_state_index(task));
+		if (process->injector == task)
+			process->injector = NULL;
+		if (!--process->threads)
+			process_destroy(process);
+	}
+	free(task);
+}
+
+void tasks_for_each(void (*visit)(struct task *))
+{
+	for (int bucket = 0; bucket < BUCKETS; bucket++)
+		for (struct task *task = buckets[bucket]; task; task = task->next)
+			visit(task);
+}
+
+struct process *process_create(pid_t pid, const struct process *parent)
+{
+	static unsigned long serials;
+	struct process *process = allocate(1, sizeof(*process));
+
+	*process = (struct process){
+		.pid = pid,
+		.serial = ++serials,
+		.parent_serial = parent ? parent->serial : 0,
+		.state = &backend.processes[pool_take(&process_pool, backend.max_processes, "processes")],
+		.maps_fd = -1,
+		.memory_fd = -1,
+		.version = 1,
+		.refuses_filter = parent && parent->refuses_filter,
+		.late = parent && parent->late,
+		.next = all_processes,
+		.link = &all_processes,
+	};
+	*process->state = parent ? *parent->state : (struct process_state){ .phase = NO_PHASE };
+	process->state->killed = false;
+	if (all_processes)
+		all_processes->link = &process->next;
+	return all_processes = process;
+}
+
+static int open_proc_file(pid_t pid, const char *name, int flags)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+void process_open_files(struct process *process)
+{
+	close_files(process);
+	process->maps_fd = open_proc_file(process->pid, "maps", O_RDONLY);
+	process->memory_fd = open_proc_file(process->pid, "mem", O_RDWR);
+}
+
+bool process_has_living_parent(const struct process *process)
+{
+	for (const struct process *other = all_processes; other; other = other->next)
+		if (other->serial == process->parent_serial)
+			return true;
+	return false;
+}
