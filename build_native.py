@@ -31,13 +31,20 @@ def build(destination: Path, werror: bool = False) -> None:
     destination.mkdir(parents=True, exist_ok=True)
     flags = ["-O2", "-Wall", "-Wextra", *(["-Werror"] if werror else []), f"-I{BPF}"]
     hardened = [*flags, "-std=gnu11", "-D_GNU_SOURCE", "-fstack-protector-strong", "-Wl,-z,now"]
-    for name, left_out, libraries in (("seccomp", EBPF_ONLY, []), ("ebpf", SECCOMP_ONLY, ["-lbpf"])):
-        sources = [str(path) for path in sorted(SUPERVISOR.glob("*.c")) if path.name not in left_out]
+    for name, left_out, libraries in (
+        ("seccomp", EBPF_ONLY, []),
+        ("ebpf", SECCOMP_ONLY, ["-lbpf"]),
+    ):
+        sources = [
+            str(path) for path in sorted(SUPERVISOR.glob("*.c")) if path.name not in left_out
+        ]
         _compile([*compiler, *hardened, *sources, *libraries], destination / f"supervisor-{name}")
     # -g keeps the type information that CO-RE needs.
     for_bpf = ["-target", "bpf", "-g", f"-fdebug-prefix-map={SOURCE}=.", "-c"]
     multiarch = "-idirafter/usr/include/x86_64-linux-gnu"
-    _compile([*clang, *flags, *for_bpf, multiarch, str(BPF / "filter.bpf.c")], destination / "filter.o")
+    _compile(
+        [*clang, *flags, *for_bpf, multiarch, str(BPF / "filter.bpf.c")], destination / "filter.o"
+    )
 
 
 def _check_tools(compiler: list[str], clang: list[str]) -> None:

@@ -38,21 +38,28 @@ _LAZY_PLUGIN_BINDING = _LAZY_BINDING | {"brk", "mmap", "mprotect", "munmap"}
 
 class Analysis:
     def __init__(
-        self, binary: str, root: Root, libraries: Iterable[str] = (), use_cache: bool = True
+        self,
+        binary: str,
+        root: Root,
+        libraries: Iterable[str] = (),
+        seen_files: Iterable[str] = (),
+        use_cache: bool = True,
     ) -> None:
         self.root = root
-        search = Search(binary, root)
+        search = Search(binary, root, seen_files)
         self.linked = Linked(search.startup, cached_sweep if use_cache else sweep)
-        self.loader = next((m for m in self.linked.modules if m.library is search.interpreter), None)
+        self.loader = next(
+            (m for m in self.linked.modules if m.library is search.interpreter), None
+        )
         self.reach = Reach(self.linked)
         self.plugins = Plugins(search, Values(self.reach))
         self.entry = self._start(self.linked.executable)
-        self._explore(libraries)
-        returns, landings = Returns(self.reach), landing_points(self.reach)
-        self.values = Values(self.reach, returns)
+        self._explore(libraries, search.seen)
+        self.returns, landings = Returns(self.reach), landing_points(self.reach)
+        self.values = Values(self.reach, self.returns)
         self.sites = find_sites(self.values)
         self.continuation = Continuation(
-            self.reach, returns, landings, self.entry, self.main, self._drop_loader_exec()
+            self.reach, self.returns, landings, self.entry, self.main, self._drop_loader_exec()
         )
         self.whole = self.continuation.whole()
         self._flow = Flow(self.reach, self.sites, landings)
@@ -75,9 +82,12 @@ class Analysis:
             self._names[module] = Names(module.linkage, self.root)
         return self._names[module]
 
-    def describe(self, place: Origin) -> str:
+    def name_at(self, place: Origin) -> str | None:
         module = self.linked.module_named(place.file)
-        name = module and self.names(module).at(module.elf.address_of(place.offset) or 0)
+        return module and self.names(module).at(module.elf.address_of(place.offset) or 0)
+
+    def describe(self, place: Origin) -> str:
+        name = self.name_at(place)
         return f"{name} ({place})" if name else str(place)
 
     def blocks_at(self, place: Origin | str) -> list[int]:
@@ -150,7 +160,7 @@ class Analysis:
         self.reach.start_at([Target(module, module.elf.entry)])
         return block
 
-    def _explore(self, libraries: Iterable[str]) -> None:
+    def _explore(self, libraries: Iterable[str], seen_files: Iterable[str]) -> None:
         if self.loader is not None:
             self._start(self.loader)
         for module in self.linked.modules:
@@ -158,6 +168,10 @@ class Analysis:
         self.plugins.add_tuned_builds(self.linked.modules)
         for library in libraries:
             self.plugins.add(library, self.linked.executable)
+        self.plugins.settle()
+        for path in seen_files:
+            if self.linked.module_named(path) is None:
+                self.plugins.add(path, self.linked.executable)
         self.plugins.settle()
 
     def _drop_loader_exec(self) -> set[int]:

@@ -68,5 +68,8 @@ class Code(NamedTuple):
 
     def blocks_holding(self, address: int) -> list[int]:
         """A block is at most 1 KiB long."""
-        first, stop = bisect_left(self.starts, address - 1024), bisect_left(self.starts, address + 1)
+        first, stop = (
+            bisect_left(self.starts, address - 1024),
+            bisect_left(self.starts, address + 1),
+        )
         return [index for index in range(first, stop) if address < self.ends[index]]

@@ -12,11 +12,15 @@ __all__ = ["Continuation", "Scope"]
 
 @dataclass(frozen=True)
 class Scope:
-    """The blocks that can run, the targets of indirect calls, and the calls already under way."""
+    """The blocks that can run, and the targets of indirect calls.
+
+    After a trigger, `open_calls` may be under way, and `resumed` are where their frames go on.
+    """
 
     blocks: bytearray
     indirect_targets: Collection[int]
     open_calls: Collection[int] = ()
+    resumed: Collection[int] = ()
 
     def holds_any(self, blocks: Iterable[int]) -> bool:
         return any(self.blocks[block] or block in self.open_calls for block in blocks)
@@ -54,18 +58,20 @@ class Continuation:
     def after(self, places: Collection[int], stack: Collection[int] = ()) -> Scope:
         """`stack` holds the calls seen under way there. It only stands in for indirect callers."""
         reach, function_of = self._reach, self._linked.function_of
-        frames = reach.leading_to([*places, *stack], through_calls=True)
+        frames = reach.leading_to(places, through_calls=True)
+        precedes_main = self._entry in frames
+        frames |= reach.leading_to(stack, through_calls=True)
         open_calls = {*stack, *(call for block in frames for call in reach.callers.get(block, ()))}
         for entry in frames.intersection(map(function_of, frames)):
             open_calls.update(reach.predecessors.get(entry, ()))
         points = set(places)
         for function in set(map(function_of, frames)):
             points.update(self._landing_points.get(function, ()))
-        resumed = self._resumed(points)
+        resumed = None if precedes_main else self._resumed(points)
         if resumed is None or (not stack and not frames.isdisjoint(self._unknown_callers)):
             everything = self._closure([*places, *self._after_loading], self._always)
-            return Scope(everything, self._after_loading, open_calls)
-        return Scope(self._closure(resumed, self._always), self._lasting, open_calls)
+            return Scope(everything, self._after_loading, open_calls, places)
+        return Scope(self._closure(resumed, self._always), self._lasting, open_calls, resumed)
 
     @cached_property
     def _always(self) -> bytearray:

@@ -82,7 +82,9 @@ def read_frames(elf: ElfFile) -> Iterator[Frame]:
             has_table = common.table_encoding != _OMITTED and reader.leb()
             table = reader.encoded(common.table_encoding) if has_table else 0
             # The entry of a signal return stub begins a byte before the stub.
-            yield Frame(start + common.signal_frame, end, table, common.personality, record, common_at)
+            yield Frame(
+                start + common.signal_frame, end, table, common.personality, record, common_at
+            )
         reader.offset = record + 4 + length
 
 

@@ -57,7 +57,9 @@ class Flow:
                 # A signal can make the kernel run any call again.
                 rows[name] |= _bits([name]) | (0 if name in _LAST_CALLS else row)
         bit_of = {name: _bits([name]) | _ANYTHING for name in rows}
-        return {name: {later for later in rows if row & bit_of[later]} for name, row in rows.items()}
+        return {
+            name: {later for later in rows if row & bit_of[later]} for name, row in rows.items()
+        }
 
     def _after_switch(self, scope: Scope, follow: defaultdict[int, int]) -> int:
         calls = 0
@@ -67,7 +69,9 @@ class Flow:
         for points in self._landing_points.values():
             for point in filter(scope.blocks.__getitem__, points):
                 calls |= self._first[point]
-                calls |= follow[self._linked.function_of(point)] if self._first[point] & _SILENT else 0
+                calls |= (
+                    follow[self._linked.function_of(point)] if self._first[point] & _SILENT else 0
+                )
         return calls
 
     @staticmethod

@@ -35,7 +35,9 @@ class TableReader:
         for width in (4, 8):
             targets = set(self._entries(table, width, jump))
             function = self._layout.function_at(jump)
-            inside = (t for t in targets if t != function and self._layout.function_at(t) == function)
+            inside = (
+                t for t in targets if t != function and self._layout.function_at(t) == function
+            )
             if any(inside):
                 return tuple(sorted(targets))
         return ()

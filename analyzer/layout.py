@@ -72,7 +72,9 @@ class Layout:
         starts = set(self._starts)
         for address, data in self._data() if self.elf.position_dependent else ():
             for shift in range(8):
-                words = memoryview(data)[shift : shift + max(len(data) - shift, 0) // 8 * 8].cast("Q")
+                words = memoryview(data)[shift : shift + max(len(data) - shift, 0) // 8 * 8].cast(
+                    "Q"
+                )
                 if (address + shift) % 8:
                     found |= starts.intersection(words)
                 else:
@@ -96,5 +98,7 @@ class Layout:
     def _read_text(self) -> bytes:
         text = bytearray(b"\xcc") * (self.high - self.low)
         for low, high in self._ranges:
-            text[low - self.low : high - self.low] = self.elf.read(low, high - low).ljust(high - low)
+            text[low - self.low : high - self.low] = self.elf.read(low, high - low).ljust(
+                high - low
+            )
         return bytes(text)

@@ -8,7 +8,15 @@ from syslace.analyzer.elf import PT_DYNAMIC, ElfFile
 
 __all__ = ["Linkage", "Pointer", "Symbol", "static_symbols"]
 
-_DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = 1, 2, 4, 5, 6, 7, 8
+_DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = (
+    1,
+    2,
+    4,
+    5,
+    6,
+    7,
+    8,
+)
 _DT_INIT, _DT_FINI, _DT_SONAME, _DT_RPATH, _DT_JMPREL, _DT_BIND_NOW = 12, 13, 14, 15, 23, 24
 _DT_RUNPATH, _DT_FLAGS, _DT_RELRSZ, _DT_RELR = 29, 30, 35, 36
 _DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
@@ -197,7 +205,9 @@ class Linkage:
 
     def _hashed_symbols(self) -> int:
         if _DT_GNU_HASH not in self._tags:
-            return self.elf.unpack("<4xI", self._offset(_DT_HASH))[0] if _DT_HASH in self._tags else 0
+            return (
+                self.elf.unpack("<4xI", self._offset(_DT_HASH))[0] if _DT_HASH in self._tags else 0
+            )
         at = self._offset(_DT_GNU_HASH)
         buckets, first, bloom_words = self.elf.unpack("<III", at)
         at += 16 + 8 * bloom_words

@@ -139,7 +139,10 @@ class Linked:
         if symbol is None:
             return [Target(module, pointer.addend, pointer.through_resolver)]
         targets = self.bind(symbol)
-        if symbol.defined and (own := Target(module, symbol.address, symbol.is_resolver)) not in targets:
+        if (
+            symbol.defined
+            and (own := Target(module, symbol.address, symbol.is_resolver)) not in targets
+        ):
             # Protected and symbolic definitions win over earlier ones.
             targets.append(own)
         return [target._replace(address=target.address + pointer.addend) for target in targets]

@@ -19,7 +19,9 @@ class Names:
     def __init__(self, linkage: Linkage, root: Root) -> None:
         elf = linkage.elf
         symbols = [*linkage.symbols, *static_symbols(elf), *_debug_symbols(elf, root)]
-        functions = [(s.address, s.size, s.name.partition("@")[0]) for s in symbols if s.is_function]
+        functions = [
+            (s.address, s.size, s.name.partition("@")[0]) for s in symbols if s.is_function
+        ]
         for start, end, name in go_functions(linkage):
             functions.append((start, end - start, elf.string_at(name)))
         # Of several names for one address, the plainest sorts last.

@@ -34,7 +34,7 @@ class Plugins:
         self.blind_lookups: set[int] = set()
         self.uses_nss = False
         self.uses_gconv = False
-        self.uses_providers = False
+        self.provider_hosts: set[Module] = set()
 
     def add(self, name: str, parent: Module) -> None:
         """Load a plug-in, any of whose exports may then be called."""
@@ -44,7 +44,11 @@ class Plugins:
             self._reach.enter(module, at_startup=False)
         module = next(module for module in self._linked.modules if module.library is library)
         # The executable can be opened too, but then its names are looked up one by one.
-        if module is not self._linked.executable and not module.is_c_library and self._is_new(module):
+        if (
+            module is not self._linked.executable
+            and not module.is_c_library
+            and self._is_new(module)
+        ):
             exports = (symbol for group in module.linkage.exports.values() for symbol in group)
             self._reach.take(Target(module, symbol.address) for symbol in exports)
         self.add_tuned_builds(added)
@@ -76,7 +80,9 @@ class Plugins:
         is_static = module is self._linked.executable and self._search.interpreter is None
         return is_static or module.is_c_library or "_rtld_global" in module.linkage.exports
 
-    def _names_passed_to(self, functions: dict[str, int], blind: set[int]) -> list[tuple[str, Module]]:
+    def _names_passed_to(
+        self, functions: dict[str, int], blind: set[int]
+    ) -> list[tuple[str, Module]]:
         blind.clear()
         names = []
         for function, index in functions.items():
@@ -115,7 +121,7 @@ class Plugins:
             for path in self._files_in(strings, "/gconv"):
                 self._add_converter(path, module)
         if _PROVIDER_ENTRY in strings:
-            self.uses_providers = True
+            self.provider_hosts.add(module)
             self._try_each(self._files_in(strings, "/ossl-modules"), module)
 
     def _files_in(self, strings: set[str], ending: str) -> list[str]:

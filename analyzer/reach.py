@@ -110,7 +110,9 @@ class Reach:
 
     def calls_of(self, entry: int) -> list[int]:
         """The callers that leave a return address, unlike tail calls."""
-        return [call for call in self.callers.get(entry, ()) if self.linked.kinds[call] in code.CALLS]
+        return [
+            call for call in self.callers.get(entry, ()) if self.linked.kinds[call] in code.CALLS
+        ]
 
     def leading_to(self, blocks: Iterable[int], through_calls: bool) -> set[int]:
         """What can run before `blocks` in the same frame, and with `through_calls` in outer ones."""

@@ -16,6 +16,7 @@ class Root:
     def __init__(self, folder: str | None = None) -> None:
         if folder is not None and not os.path.isdir(folder):
             raise SyslaceError(f"{folder} is not a folder; give --root an unpacked image")
+        self._as_given = os.path.abspath(folder or "/")
         self.folder = None if folder is None else os.path.realpath(folder)
 
     def resolve(self, path: str) -> str:
@@ -44,6 +45,16 @@ class Root:
                     done = []
                 pending += target.split("/")[::-1]
         return "/" + "/".join(done)
+
+    def from_user(self, path: str) -> str:
+        """Users name a file of an image from inside it, or by where it lies on this machine."""
+        inside = os.path.join("/", path)
+        if self.folder is None or self.is_file(inside):
+            return inside
+        for folder in (self.folder, self._as_given):
+            if os.path.abspath(path).startswith(folder + "/"):
+                return os.path.abspath(path).removeprefix(folder)
+        return inside
 
     def on_host(self, path: str) -> str:
         return (self.folder or "") + self.resolve(path)

@@ -1,10 +1,11 @@
 """Finds a program's libraries as its dynamic loader would, without running anything."""
 
+import contextlib
 import os
 import re
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,8 +51,10 @@ class Library:
 class Search:
     """`startup` lists the executable, then its libraries in the order that symbols are looked up."""
 
-    def __init__(self, binary: str, root: Root) -> None:
+    def __init__(self, binary: str, root: Root, seen: Iterable[str] = ()) -> None:
+        """`seen` are files that a run loaded, perhaps through settings that we cannot see."""
         self.root = root
+        self.seen = dict(_name_libraries(seen, root))
         # This machine's environment says nothing about an image.
         self._environment = os.environ if root.folder is None else {}
         elf = ElfFile(binary, root)
@@ -126,6 +129,7 @@ class Search:
         if "/" in name:
             yield from self._expand(name, parent)
             return
+        yield from (path for path, soname in self.seen.items() if soname == name)
         own, inherited = parent.linkage.runpath, []
         ancestor: Library | None = parent
         while ancestor is not None and (own is None or self._is_musl):
@@ -158,6 +162,13 @@ class Search:
     @cached_property
     def _cache(self) -> dict[str, list[str]]:
         return _parse_loader_cache(self.root.read("/etc/ld.so.cache"))
+
+
+def _name_libraries(paths: Iterable[str], root: Root) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        # A program also maps generated code, and files that it has since deleted.
+        with contextlib.suppress(SyslaceError):
+            yield path, Linkage(ElfFile(path, root)).soname or os.path.basename(path)
 
 
 def _parse_loader_cache(data: bytes) -> dict[str, list[str]]:

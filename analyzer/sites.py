@@ -39,7 +39,9 @@ def _resolve(values: Values, block: int) -> Site:
         index, mask = CONSTRAINABLE[names.pop()]
         arguments = _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index]), mask)
     guessed = any(finding.guessed for finding in findings)
-    return Site(block, values.linked.last(block), calls, arguments, numbers.get(None, set()), guessed)
+    return Site(
+        block, values.linked.last(block), calls, arguments, numbers.get(None, set()), guessed
+    )
 
 
 def _by_value(findings: set[Finding], mask: int) -> dict[int | None, set[int]]:

@@ -58,7 +58,11 @@ class _Unwinder:
     def _block_ending_at(self, address: int) -> int | None:
         origin = origin_at(self._snapshot.mappings, address - 1)
         module = origin and self._linked.module_named(origin.file)
-        if origin is None or module is None or (last := module.elf.address_of(origin.offset)) is None:
+        if (
+            origin is None
+            or module is None
+            or (last := module.elf.address_of(origin.offset)) is None
+        ):
             return None
         # Of blocks that overlap, the one that starts last is on every path to the call.
         for block in reversed(module.blocks_holding(last)):
@@ -75,7 +79,10 @@ class _Unwinder:
             if call is not None:
                 callees = linked.callees.get(call, ())
                 beyond_stubs = [later for stub in callees for later in linked.callees.get(stub, ())]
-                if function in (*callees, *beyond_stubs) or linked.kinds[call] == code.CALL_INDIRECT:
+                if (
+                    function in (*callees, *beyond_stubs)
+                    or linked.kinds[call] == code.CALL_INDIRECT
+                ):
                     return at + 8
         return 0
 

@@ -99,7 +99,9 @@ class _Sweep:
             after = bisect_right(self.ordered_entries, address)
             start = self.ordered_entries[after - 1] if after else self.layout.low
             end = min(self.ordered_entries[after : after + 1], default=self.layout.high)
-        return start, self.ordered[bisect_left(self.ordered, start) : bisect_left(self.ordered, end)]
+        return start, self.ordered[
+            bisect_left(self.ordered, start) : bisect_left(self.ordered, end)
+        ]
 
     def _jumps_by_function(self) -> Iterable[tuple[int, list[int], list[int]]]:
         remaining = set(self.open_jumps)

@@ -142,7 +142,10 @@ class _Query:
         address = value.offsets[0]
         if not value.loads:
             self._found(state, address if value.base == CONSTANT else Target(module, address))
-        elif value.offsets[1:] == (0,) and address in module.linkage.got & module.linkage.pointers.keys():
+        elif (
+            value.offsets[1:] == (0,)
+            and address in module.linkage.got & module.linkage.pointers.keys()
+        ):
             for target in self.linked.pointed_to(module, module.linkage.pointers[address]):
                 self._found(state, target)
         elif self.through_memory and value.loads > 1 and (stores := self._stores_to(module, value)):
@@ -154,7 +157,11 @@ class _Query:
     def _stores_to(self, module: Module, value: Value) -> list[int]:
         """The blocks that set the global pointer that `value` is read through."""
         variable = Value(value.base, value.offsets[:1])
-        users = (module.base + at for at, used in module.code.references.items() if variable.offsets[0] in used)
+        users = (
+            module.base + at
+            for at, used in module.code.references.items()
+            if variable.offsets[0] in used
+        )
         return [
             block
             for block in users
@@ -187,9 +194,7 @@ class _Query:
         yield from (self._in_caller(state, caller) for caller in callers)
         if is_taken and self.through_memory:
             yield from self._in_indirect_callers(state)
-        elif is_taken or block in self.reach.startup or not (predecessors or callers):
-            self._found(state, None)
-        elif block in self.reach.assumed and not self.through_memory:
+        elif is_taken or block in self.reach.startup or not (predecessors or callers) or (block in self.reach.assumed and not self.through_memory):
             self._found(state, None)
 
     def _in_caller(self, state: _State, caller: int) -> _State:
@@ -204,14 +209,18 @@ class _Query:
             calls = [] if taker == NO_TAKER else self._calls_to(state.block, taker)
             yield from (self._in_caller(state, call) for call in calls)
             if not calls:
-                self._guess(state, self.linked.module_of(state.block if taker == NO_TAKER else taker))
+                self._guess(
+                    state, self.linked.module_of(state.block if taker == NO_TAKER else taker)
+                )
 
     def _guess(self, state: _State, module: Module) -> None:
         """A small library that passes constants to its indirect calls is taken at its word."""
         calls = [block for block in module.blocks if self.linked.kinds[block] in code.INDIRECT]
         if len(calls) > _SMALL_MODULE_CALLS or state.value.loads:
             calls = []
-        passed = (value for call in calls for value in self.values.effects(call).evaluate(state.value))
+        passed = (
+            value for call in calls for value in self.values.effects(call).evaluate(state.value)
+        )
         has_constants = any(value and value.base == CONSTANT for value in passed)
         if not has_constants or module is self.linked.executable:
             self._found(state, None)

@@ -145,8 +145,13 @@ class BlockDecoder:
         if jump.op0_kind != OpKind.REGISTER:
             return False
         for instruction in reversed(body):
-            if instruction.op0_kind == OpKind.REGISTER and instruction.op0_register == jump.op0_register:
-                return instruction.mnemonic in _ARITHMETIC and not instruction.is_ip_rel_memory_operand
+            if (
+                instruction.op0_kind == OpKind.REGISTER
+                and instruction.op0_register == jump.op0_register
+            ):
+                return (
+                    instruction.mnemonic in _ARITHMETIC and not instruction.is_ip_rel_memory_operand
+                )
         return False
 
     def possible_stack_loads(self) -> list[int]:

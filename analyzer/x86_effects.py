@@ -137,7 +137,11 @@ class Effects:
         if address is None or address.loads >= _MAX_LOADS:
             return _UNKNOWN
         for stored_at, stored_size, stored in reversed(self.stores):
-            if stored_at and stored_at.base == address.base and stored_at.offsets[:-1] == address.offsets[:-1]:
+            if (
+                stored_at
+                and stored_at.base == address.base
+                and stored_at.offsets[:-1] == address.offsets[:-1]
+            ):
                 distance = address.offsets[-1] - stored_at.offsets[-1]
                 if -size < distance < stored_size:
                     return stored if distance == 0 and stored_size >= 4 else _UNKNOWN
@@ -239,7 +243,9 @@ class Effects:
         if any(memory.access in _WRITES for memory in info.used_memory()):
             explicit = OpKind.MEMORY in map(instruction.op_kind, range(instruction.op_count))
             size = MemorySizeExt.size(instruction.memory_size)
-            self._store(self._address(instruction) if explicit else _UNKNOWN, size or 4096, _UNKNOWN)
+            self._store(
+                self._address(instruction) if explicit else _UNKNOWN, size or 4096, _UNKNOWN
+            )
         for used in info.used_registers():
             if used.access in _WRITES:
                 self._registers[RegisterExt.full_register(used.register)] = _UNKNOWN

@@ -5,7 +5,7 @@ import shutil
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["find_command", "image_of", "original_environment"]
+__all__ = ["find_command", "find_program", "image_of", "original_environment"]
 
 _MAX_INTERPRETERS = 5
 
@@ -16,7 +16,16 @@ def find_command(name: str) -> str:
         return path
     if "/" in name and os.path.exists(name):
         raise SyslaceError(f"{name} is not an executable file; check the path and its permissions")
-    raise SyslaceError(f"the command {name} was not found; check the spelling, or give its full path")
+    raise SyslaceError(
+        f"the command {name} was not found; check the spelling, or give its full path"
+    )
+
+
+def find_program(name: str) -> str:
+    """A file of that name if there is one, and else the command."""
+    return (
+        name if "/" in name or os.path.lexists(name) or "\0" in name else shutil.which(name) or name
+    )
 
 
 def image_of(path: str) -> str:

@@ -130,6 +130,11 @@ class Profile:
     assumptions: tuple[str, ...]
     recipe: Recipe
 
+    def check_phase(self, name: str | None) -> None:
+        names = [phase for phase in PHASES if any(phase in p.phases for p in self.programs)]
+        if name is not None and name not in names:
+            raise SyslaceError(f"the profile has no phase {name}; use one of: {', '.join(names)}")
+
 
 def parse_place(text: str) -> Origin | str:
     """Read `address:FILE+OFFSET` or `syscall:NAME`."""

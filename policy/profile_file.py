@@ -110,7 +110,9 @@ def _lay_out(value: object, indent: str) -> str:
     """Like json.dumps with an indent, but a tuple stays on one line, to keep diffs short."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        items = (f"{inner}{json.dumps(key)}: {_lay_out(item, inner)}" for key, item in value.items())
+        items = (
+            f"{inner}{json.dumps(key)}: {_lay_out(item, inner)}" for key, item in value.items()
+        )
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
     if isinstance(value, list) and value:
         return "[\n" + ",\n".join(inner + _lay_out(item, inner) for item in value) + f"\n{indent}]"

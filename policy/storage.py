@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from syslace.policy.errors import SyslaceError
@@ -10,9 +11,11 @@ from syslace.policy.errors import SyslaceError
 __all__ = ["check_writable", "write_atomically"]
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: str, inputs: Iterable[str] = ()) -> None:
     """Refuse a hopeless destination before the work that would fill it."""
     target = Path(os.path.realpath(path))
+    if str(target) in map(os.path.realpath, inputs):
+        raise SyslaceError(f"cannot write {path}: it is the program itself; pick another name")
     if os.path.isdir(target):
         raise SyslaceError(f"cannot write {path}: it is a folder; name a file")
     if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):

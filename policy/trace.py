@@ -63,9 +63,11 @@ class Image:
 
     program: str
     parent: "Image | None"
+    forked: bool
     started: float
     steps: dict[Step, Span] = field(default_factory=dict)
-    files: set[str] = field(default_factory=set)
+    # In the order in which they were mapped.
+    files: list[str] = field(default_factory=list)
     wait: Wait | None = None
 
 

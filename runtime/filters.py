@@ -54,4 +54,6 @@ def vdso_sites() -> tuple[int, ...]:
     if line is None:
         return ()
     start, end = (int(address, 16) for address in line.split()[0].split(b"-"))
-    return tuple(match.start() for match in re.finditer(b"\x0f\x05", ctypes.string_at(start, end - start)))
+    return tuple(
+        match.start() for match in re.finditer(b"\x0f\x05", ctypes.string_at(start, end - start))
+    )

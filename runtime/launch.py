@@ -1,9 +1,10 @@
 """Checks that a command may run under a profile, and hands it to the supervisor."""
 
 import ctypes
+import logging
 import os
 import signal
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,9 +16,19 @@ from syslace.runtime.filters import Filters, choose_filters
 from syslace.runtime.options import EBPF, SECCOMP, SECCOMP_EBPF, Options
 from syslace.runtime.plan import pack_plan
 
-__all__ = ["check_covers", "choose_backend", "run", "supervisor_command"]
+__all__ = [
+    "EXIT_FAILED",
+    "EXIT_VIOLATION",
+    "check_covers",
+    "choose_backend",
+    "find_supervisor",
+    "run",
+    "supervisor_command",
+]
 
+_LOG = logging.getLogger("syslace")
 _NATIVE = Path(__file__).with_name("native")
+EXIT_FAILED, EXIT_VIOLATION = 125, 159
 
 
 def choose_backend(requested: str, required: Collection[str]) -> str:
@@ -29,7 +40,10 @@ def choose_backend(requested: str, required: Collection[str]) -> str:
 def check_covers(profile: Profile, command: Sequence[str]) -> None:
     image = image_of(find_command(command[0]))
     paths = [program.path for program in profile.programs]
-    if not any(os.path.exists(path) and os.path.exists(image) and os.path.samefile(path, image) for path in paths):
+    if not any(
+        os.path.exists(path) and os.path.exists(image) and os.path.samefile(path, image)
+        for path in paths
+    ):
         raise SyslaceError(
             f"the profile covers {', '.join(paths)}, not {image}; "
             "use that program's profile, or add it with --exec"
@@ -37,32 +51,30 @@ def check_covers(profile: Profile, command: Sequence[str]) -> None:
 
 
 def run(
-    profile: Profile,
-    command: Sequence[str],
-    options: Options,
-    required: Collection[str],
-    announce: Callable[[str], None],
+    profile: Profile, command: Sequence[str], options: Options, required: Collection[str]
 ) -> NoReturn:
     """Replace this process with the supervisor, which exits with the command's status."""
     filters = choose_filters(profile, options.backend)
     shortfalls = protection.shortfalls(profile, filters, options)
     protection.check_required(shortfalls, required, options)
     arguments, _ = supervisor_command(profile, filters, options, command)
-    announce(protection.describe(shortfalls, options, as_root=os.geteuid() == 0))
+    _LOG.info(protection.describe(shortfalls, options, as_root=os.geteuid() == 0))
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execve(arguments[0], arguments, original_environment())
     except OSError as error:
-        raise SyslaceError(f"cannot start {arguments[0]}: {error.strerror}; reinstall syslace") from None
+        raise SyslaceError(
+            f"cannot start {arguments[0]}: {error.strerror}; reinstall syslace"
+        ) from None
 
 
 def supervisor_command(
     profile: Profile, filters: Filters, options: Options, command: Sequence[str]
 ) -> tuple[list[str], int]:
     """The supervisor's arguments, and the descriptor of the plan that it must inherit."""
-    supervisor = _find_supervisor(options.backend)
+    supervisor = find_supervisor(options.backend)
     path = find_command(command[0])
     plan = os.memfd_create("syslace-plan", 0)
     with open(plan, "wb", closefd=False) as stream:
@@ -70,7 +82,7 @@ def supervisor_command(
     return [supervisor, str(plan), path, *command], plan
 
 
-def _find_supervisor(backend: str) -> str:
+def find_supervisor(backend: str) -> str:
     if backend == SECCOMP_EBPF:
         raise SyslaceError(
             "the seccomp-ebpf back end needs a patched kernel and is not part of this version; "

@@ -20,7 +20,9 @@ def plan_files(profile: Profile) -> dict[str, int]:
     paths = {VDSO}
     for program in profile.programs:
         paths.add(program.path)
-        paths.update(trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin))
+        paths.update(
+            trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin)
+        )
         calls = (call for phase in program.phases.values() for call in phase.possible.values())
         paths.update(origin.file for call in calls for origin in call.origins or ())
     return {path: number for number, path in enumerate(sorted(paths))}
@@ -67,7 +69,11 @@ class _Packer:
         numbers = {name: len(self.phases) + index for index, name in enumerate(program.phases)}
         expected = {program.path, *program.libraries}
         for name in program.phases:
-            instructions, patches, triggers = len(self.instructions), len(self.patches), len(self.triggers)
+            instructions, patches, triggers = (
+                len(self.instructions),
+                len(self.patches),
+                len(self.triggers),
+            )
             if compiled := filters[program.path, name]:
                 self.instructions += compiled.program
                 for at, (file, offset) in compiled.patches:
@@ -87,4 +93,6 @@ class _Packer:
         self.programs.append((self.files[program.path], min(numbers.values())))
 
     def _place(self, at: Origin | str) -> tuple[int, int]:
-        return (self.files[at.file], at.offset) if isinstance(at, Origin) else (_NO_FILE, NUMBERS[at])
+        return (
+            (self.files[at.file], at.offset) if isinstance(at, Origin) else (_NO_FILE, NUMBERS[at])
+        )

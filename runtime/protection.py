@@ -34,7 +34,9 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
         return [Shortfall(kind, Level.NOT_ENFORCED, " (--audit)") for kind in kinds]
     level = Level.DETECTED if options.backend == EBPF else Level.NOT_ENFORCED
     found = [Shortfall("flow", level)]
-    unchecked = [phase for (_, phase), compiled in filters.items() if compiled and not compiled.patches]
+    unchecked = [
+        phase for (_, phase), compiled in filters.items() if compiled and not compiled.patches
+    ]
     if unchecked:
         phases = " and ".join(dict.fromkeys(unchecked))
         can_exec = any(phase.can_exec for p in profile.programs for phase in p.phases.values())

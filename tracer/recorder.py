@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from syslace.policy.commands import image_of
-from syslace.policy.syscalls import CONSTRAINABLE, EXEC, NUMBERS, PROT_EXEC, SPAWN, NAMES
+from syslace.policy.syscalls import CONSTRAINABLE, EXEC, NAMES, NUMBERS, PROT_EXEC, SPAWN
 from syslace.policy.trace import Image, Mapping, Span, Step, Trace, origin_at
 from syslace.tracer.strace_lines import Call, Exit, Line, Return, Signal, Superseded, unquote
 
@@ -110,7 +110,7 @@ class Recorder:
         if call.name in SPAWN:
             self._spawn(task, call, result.value, time)
         elif call.name in EXEC:
-            self._begin_image(process, _exec_target(process, call), time)
+            self._begin_image(process, _exec_target(process, call), time, forked=False)
             process.mappings = []
             task.previous = None
         elif call.name == "mmap":
@@ -119,8 +119,8 @@ class Recorder:
             path = (_QUOTED if call.name == "chdir" else _DESCRIBED_FD).search(call.arguments)
             process.folder = os.path.join(process.folder, unquote(path[1]) if path else "")
 
-    def _begin_image(self, process: Process, program: str, time: float) -> None:
-        process.image = Image(program, process.image, time)
+    def _begin_image(self, process: Process, program: str, time: float, forked: bool) -> None:
+        process.image = Image(program, process.image, forked, time)
         self.trace.images.append(process.image)
 
     def _spawn(self, task: Task, call: Call, tid: int, time: float) -> None:
@@ -129,7 +129,7 @@ class Recorder:
         if not (flags and _to_int(flags[flags.lastindex or 0]) & _CLONE_THREAD):
             process = replace(process, pid=tid, parent=process, mappings=list(process.mappings))
             if process.image is not None:
-                self._begin_image(process, process.image.program, time)
+                self._begin_image(process, process.image.program, time, forked=True)
         self.tasks[tid] = Task(process, task.previous)
         for line in self._early.pop(tid, ()):
             self.feed(line)
@@ -173,4 +173,5 @@ def _note_mapping(process: Process, call: Call, start: int) -> None:
     process.mappings = [m for m in process.mappings if m.end <= start or end <= m.start]
     if (path := _DESCRIBED_FD.search(fields[3])) and process.image is not None:
         process.mappings.append(Mapping(start, end, unquote(path[1]), _to_int(fields[4])))
-        process.image.files.add(unquote(path[1]))
+        if unquote(path[1]) not in process.image.files:
+            process.image.files.append(unquote(path[1]))

@@ -1,6 +1,7 @@
 """Runs a command under strace, with an optional workload, until the whole tree has ended."""
 
 import contextlib
+import logging
 import os
 import select
 import shutil
@@ -21,6 +22,8 @@ from syslace.tracer.strace_lines import OPTIONS, parse_line
 
 __all__ = ["find_strace", "trace_command"]
 
+_LOG = logging.getLogger("syslace")
+
 _TICK = 0.03
 _SECONDS_TO_STOP = 10
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -34,23 +37,25 @@ def find_strace() -> str:
     return strace
 
 
-def trace_command(
-    command: Sequence[str], workload: str | None = None, notify: Callable[[str], None] = print
-) -> Trace:
+def trace_command(command: Sequence[str], workload: str | None = None) -> Trace:
     find_command(command[0])
     with tempfile.TemporaryDirectory(prefix="syslace-") as folder:
         # A pipe, so that a long run fills no disk.
         pipe = os.path.join(folder, "log")
         os.mkfifo(pipe)
         with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as log:
-            session = _Session(log.fileno(), workload, notify)
+            session = _Session(log.fileno(), workload)
             with _handling_signals(session.on_signal):
-                return session.run([find_strace(), *OPTIONS, "-I", "never", "-o", pipe, "--", *command])
+                return session.run(
+                    [find_strace(), *OPTIONS, "-I", "never", "-o", pipe, "--", *command]
+                )
 
 
 @contextlib.contextmanager
 def _handling_signals(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    numbers = _STOP_SIGNALS + _PASSED_ON if threading.current_thread() is threading.main_thread() else ()
+    numbers = (
+        _STOP_SIGNALS + _PASSED_ON if threading.current_thread() is threading.main_thread() else ()
+    )
     handled = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     previous = {number: signal.signal(number, handler) for number in handled}
     try:
@@ -61,8 +66,8 @@ def _handling_signals(handler: Callable[[int, FrameType | None], None]) -> Itera
 
 
 class _Session:
-    def __init__(self, log: int, workload: str | None, notify: Callable[[str], None]) -> None:
-        self._log, self._workload_command, self._notify = log, workload, notify
+    def __init__(self, log: int, workload: str | None) -> None:
+        self._log, self._workload_command = log, workload
         self._recorder = Recorder(os.getcwd())
         self._settling = Settling(self._recorder)
         self._partial = b""
@@ -105,7 +110,9 @@ class _Session:
         if self._kill_at is not None:
             if time.monotonic() > self._kill_at:
                 if not self._killing:
-                    self._notify(f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed")
+                    _LOG.warning(
+                        f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed"
+                    )
                 self._killing = True
                 self._kill_tree()
         elif self._interrupted or (self._workload and self._workload.poll() is not None):
@@ -131,7 +138,10 @@ class _Session:
                 os.kill(process.pid, number)
 
     def _kill_tree(self) -> None:
-        for pid in [*(process.pid for process in self._recorder.processes), *self._recorder.unclaimed]:
+        for pid in [
+            *(process.pid for process in self._recorder.processes),
+            *self._recorder.unclaimed,
+        ]:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
@@ -160,7 +170,7 @@ class _Session:
             )
         if self._workload_command is None:
             if status and not self._interrupted:
-                self._notify(f"the command {ending}, so the trace may lack part of its work")
+                _LOG.warning(f"the command {ending}, so the trace may lack part of its work")
         elif self._interrupted:
             raise SyslaceError("interrupted before the workload ended, so nothing was learned")
         elif self._workload is None:

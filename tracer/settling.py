@@ -11,13 +11,15 @@ from syslace.tracer.strace_lines import Call, Line
 __all__ = ["Settling"]
 
 _SERVING_WAITS = frozenset(
-    "accept accept4 epoll_pwait epoll_pwait2 epoll_wait io_uring_enter mq_timedreceive msgrcv poll "
-    "ppoll pselect6 recvfrom recvmmsg recvmsg select".split()
+    ["accept", "accept4", "epoll_pwait", "epoll_pwait2", "epoll_wait", "io_uring_enter", "mq_timedreceive", "msgrcv", "poll", "ppoll", "pselect6", "recvfrom", "recvmmsg", "recvmsg", "select"]
 )
 _SLEEPS = frozenset(["clock_nanosleep", "nanosleep"])
-_WAITS = _SERVING_WAITS | _SLEEPS | frozenset(
-    "futex pause read readv restart_syscall rt_sigsuspend rt_sigtimedwait semop semtimedop wait4 "
-    "waitid".split()
+_WAITS = (
+    _SERVING_WAITS
+    | _SLEEPS
+    | frozenset(
+        ["futex", "pause", "read", "readv", "restart_syscall", "rt_sigsuspend", "rt_sigtimedwait", "semop", "semtimedop", "wait4", "waitid"]
+    )
 )
 
 # Seconds without anything new: if the tree waits for input; if it just waits; if it never does.
@@ -56,7 +58,11 @@ class Settling:
 
     def _note_waits(self, pending: dict[int, str], insist: bool) -> bool:
         recorder, waits = self._recorder, {}
-        serving = {task.process for tid, task in recorder.tasks.items() if pending.get(tid) in _SERVING_WAITS}
+        serving = {
+            task.process
+            for tid, task in recorder.tasks.items()
+            if pending.get(tid) in _SERVING_WAITS
+        }
         for process in recorder.processes:
             call = pending.get(process.pid)
             if call not in _WAITS or process.image is None:

@@ -4,7 +4,17 @@ import os
 import re
 from typing import NamedTuple
 
-__all__ = ["OPTIONS", "Call", "Exit", "Line", "Return", "Signal", "Superseded", "parse_line", "unquote"]
+__all__ = [
+    "OPTIONS",
+    "Call",
+    "Exit",
+    "Line",
+    "Return",
+    "Signal",
+    "Superseded",
+    "parse_line",
+    "unquote",
+]
 
 # Arguments are printed as bare numbers, except for the calls whose paths or flags matter.
 _DECODED = "chdir,clone3,execve,execveat,fchdir,mmap"

@@ -1,0 +1,50 @@
+# Debian's own Python, which ordinary users can run too.
+PYTHON ?= /usr/bin/python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
+
+BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
+DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
+TEST_PACKAGES := binutils curl g++ git libseccomp2 musl-tools openssl
+
+NATIVE := runtime/native/filter.o
+PACKAGES := analyzer cli codegen pipeline policy runtime tracer
+
+.PHONY: all demo test lint clean build-packages
+
+all: $(VENV)/.installed $(NATIVE)
+
+demo: all
+	@scripts/install-packages $(DEMO_PACKAGES)
+	@scripts/private-network demo/run
+
+test: all $(VENV)/.test
+	@scripts/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
+	pytest $(PYTEST_FLAGS)
+
+lint: all $(VENV)/.lint
+	ruff check .
+	ruff format --check .
+	@# mypy needs the folders where they install, under syslace/.
+	@mkdir -p build/typed/syslace
+	@for package in $(PACKAGES); do ln -sfn ../../../$$package build/typed/syslace/$$package; done
+	MYPYPATH=build/typed mypy -p syslace
+	mypy build_native.py
+
+clean:
+	rm -rf $(VENV) build dist runtime/native *.egg-info
+
+build-packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+$(VENV)/.installed: setup.cfg setup.py | build-packages
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
+	$(VENV)/bin/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+$(NATIVE): build_native.py $(wildcard kernel/bpf/* runtime/supervisor/*) $(VENV)/.installed
+	$(VENV)/bin/python build_native.py

@@ -1,0 +1,116 @@
+"""What an analysis had to assume about one program, and the signs that it may be defeated."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from syslace.analyzer import code
+from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.linked import Module
+from syslace.policy.syscalls import IO_URING, PROT_EXEC
+
+__all__ = ["Caveat", "caveats"]
+
+_PACKER_MARKS = (b"UPX!",)
+_MAPS_MEMORY = frozenset(["mmap", "mprotect", "pkey_mprotect"])
+_PLACES_NAMED = 3
+
+
+class Caveat(NamedTuple):
+    """`assumption` goes into the profile. `warning` is for one that the user should check."""
+
+    assumption: str
+    warning: str | None = None
+    settled_by_trace: bool = False
+
+
+def caveats(analysis: Analysis) -> Iterator[Caveat]:
+    yield from _about_sites(analysis)
+    yield from _about_loading(analysis)
+    yield from _about_hidden_code(analysis)
+
+
+def _places(analysis: Analysis, blocks: Iterable[int]) -> str:
+    places = sorted(set(map(analysis.linked.last, blocks)))
+    more = f" and {len(places) - _PLACES_NAMED} more" if len(places) > _PLACES_NAMED else ""
+    return ", ".join(map(analysis.describe, places[:_PLACES_NAMED])) + more
+
+
+def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
+    live = analysis.whole.blocks
+    for site in (site for site in analysis.sites if live[site.block]):
+        if unresolved := [witness for witness in site.unresolved if live[witness]]:
+            where = f"the system call at {analysis.describe(site.origin)}"
+            if callers := set(unresolved) - {site.block}:
+                where += f", reached from {_places(analysis, callers)},"
+            yield Caveat(
+                f"The number of {where} is unknown; it is one that the profile allows.",
+                f"the number of {where} is unknown; try --deep, or 'syslace learn' to see it",
+            )
+        if site.guessed:
+            yield Caveat(
+                f"Indirect calls of the wrapper at {analysis.describe(site.origin)} "
+                "pass only the constants that their own library does."
+            )
+    if any(live[site.block] and IO_URING & site.calls.keys() for site in analysis.sites):
+        yield Caveat(f"{analysis.linked.executable.path} works when io_uring answers ENOSYS.")
+    if foreign := [block for block in analysis.reach.of_kind([code.FOREIGN_CALL]) if live[block]]:
+        where = _places(analysis, foreign)
+        yield Caveat(
+            f"The 32-bit system call at {where} is never made.",
+            f"the 32-bit system call at {where} is always denied",
+        )
+
+
+def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
+    plugins, module_of = analysis.plugins, analysis.linked.module_of
+    program = analysis.linked.executable.path
+    if plugins.uses_nss:
+        yield Caveat(f"{program} looks names up only through the services now in nsswitch.conf.")
+    if plugins.uses_gconv:
+        yield Caveat("Character-set converters make calls only through the C library.")
+    if plugins.provider_hosts:
+        yield Caveat(f"{program} loads OpenSSL's installed providers at most, and no engine.")
+    blind = [call for call in plugins.blind_loads if module_of(call) not in plugins.provider_hosts]
+    if blind:
+        where = _places(analysis, blind)
+        yield Caveat(
+            f"The dlopen at {where} loads only the plug-ins that the profile lists.",
+            f"dlopen at {where} loads a file that analysis cannot name; "
+            "give each plug-in with --library, or use 'syslace learn'",
+            settled_by_trace=True,
+        )
+    if plugins.blind_lookups:
+        where = _places(analysis, plugins.blind_lookups)
+        yield Caveat(f"The dlsym at {where} asks for a plug-in's export or a name in its own file.")
+
+
+def _about_hidden_code(analysis: Analysis) -> Iterator[Caveat]:
+    for module in filter(_looks_packed, analysis.linked.modules):
+        yield Caveat(
+            f"{module.path} has no code that it unpacks or rewrites at run time.",
+            f"{module.path} looks packed or self-modifying, which hides its code from analysis; "
+            "use an unpacked build",
+        )
+    makers = [
+        witness
+        for site in analysis.sites
+        if _MAPS_MEMORY & site.calls.keys()
+        for witness in site.arguments.get(PROT_EXEC, ())
+        if analysis.whole.blocks[witness]
+        and not analysis.linked.module_of(witness).is_c_library
+        and analysis.linked.module_of(witness) is not analysis.loader
+    ]
+    if makers:
+        where = _places(analysis, makers)
+        yield Caveat(
+            f"The code made executable at {where} makes no system call itself.",
+            f"memory is made executable at {where}; generated code is not analyzed, "
+            "and is denied if it makes system calls itself",
+            settled_by_trace=True,
+        )
+
+
+def _looks_packed(module: Module) -> bool:
+    elf = module.elf
+    marked = not elf.sections and any(mark in elf.data[:4096] for mark in _PACKER_MARKS)
+    return marked or any(load.writable and load.executable for load in elf.loads)

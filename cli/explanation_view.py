@@ -1,0 +1,83 @@
+"""An explanation as text."""
+
+from collections.abc import Iterator
+
+from syslace.analyzer.witness import Reason
+from syslace.pipeline.explanation import Explanation
+from syslace.policy.errors import printable
+from syslace.policy.evaluator import answers_enosys
+from syslace.policy.profile import EVIDENCE, Call
+from syslace.policy.syscalls import ALWAYS_ALLOWED, ALWAYS_ENOSYS, IO_URING, NUMBERS
+
+__all__ = ["as_text"]
+
+_REASONS = {
+    Reason.MAIN: "root: the program's main function",
+    Reason.STARTUP: "root: an entry point or constructor",
+    Reason.RESUMED: "root: on the stack at the trigger",
+    Reason.CALLED: "",
+    Reason.ADDRESS_TAKEN: "guess: the step above takes its address, so an indirect call may reach it",
+    Reason.ADDRESS_HELD: "guess: its address is stored or exported, so an indirect call may reach it",
+}
+_ORIGINS_NAMED = 5
+
+
+def as_text(explanation: Explanation) -> str:
+    lines = [*_standing(explanation), ""]
+    if explanation.phase is None:
+        lines += _how_to_allow(explanation)
+    else:
+        call = explanation.program.phases[explanation.phase].possible[explanation.call]
+        lines += _why(explanation, call)
+    return "\n".join(map(printable, lines)).rstrip()
+
+
+def _standing(explanation: Explanation) -> Iterator[str]:
+    name = explanation.call
+    yield f"{name} in {explanation.program.path}"
+    for title in explanation.asked:
+        phase = explanation.program.phases[title]
+        if name in ALWAYS_ALLOWED:
+            standing = "always allowed"
+        elif call := phase.calls.get(name):
+            standing = f"allowed ({', '.join(kind for kind in EVIDENCE if kind in call.evidence)})"
+            standing += "; run answers ENOSYS, so that the older call is used" * (
+                name in ALWAYS_ENOSYS
+            )
+        elif name in phase.unseen:
+            standing = "reachable but not seen; goes through with a warning, unless --strict-init"
+        else:
+            standing = "not allowed" + "; it answers ENOSYS" * answers_enosys(phase, NUMBERS[name])
+        yield f"  {title}: {standing}"
+
+
+def _why(explanation: Explanation, call: Call) -> Iterator[str]:
+    if explanation.chain:
+        yield f"Shortest chain in {explanation.phase}:"
+    elif explanation.call == "restart_syscall":
+        yield "The kernel makes this call by itself, to resume a wait after a stop."
+    else:
+        yield "No chain of calls leads to it: a traced run made it, or it was added by hand."
+    for number, frame in enumerate(explanation.chain, 1):
+        where = f"{frame.function} ({frame.place})" if frame.function else str(frame.place)
+        yield f"  {number:2}. {where}" + (f"  [{note}]" if (note := _REASONS[frame.reason]) else "")
+        yield from (f"        {offset:#x}  {text}" for offset, text in frame.listing)
+    yield ""
+    origins = sorted(call.origins or ())
+    more = f" and {len(origins) - _ORIGINS_NAMED} more" * (len(origins) > _ORIGINS_NAMED)
+    yield f"Origins: {', '.join(map(str, origins[:_ORIGINS_NAMED])) or 'anywhere'}{more}"
+    for rule in call.arguments:
+        values = ", ".join(f"{value:#x}" for value in sorted(rule.values))
+        yield f"Argument {rule.index} & {rule.mask:#x} must be one of: {values}"
+
+
+def _how_to_allow(explanation: Explanation) -> Iterator[str]:
+    if explanation.call in ALWAYS_ALLOWED:
+        yield "Another tool's probes make this call, and it fails from anywhere else."
+    elif explanation.call in IO_URING:
+        yield "io_uring cannot be allowed, as its operations bypass every filter. Turn it off in the program."
+    else:
+        yield "No code that the analysis can reach there makes this call. To allow it, make the profile again:"
+        yield "  - with --library PATH, if a plug-in makes it;"
+        yield "  - with --exec PATH, if a child program makes it;"
+        yield "  - with 'syslace learn' and a workload that causes it, which allows whatever it sees."

@@ -1,0 +1,49 @@
+"""The entry point: runs one command, and turns its errors into one line and an exit status."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from syslace.cli import commands
+from syslace.cli.arguments import UsageError, parse_arguments
+from syslace.policy.errors import SyslaceError, printable
+from syslace.runtime.launch import EXIT_FAILED
+
+__all__ = ["main"]
+
+_LOG = logging.getLogger("syslace")
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
+        return f"syslace: {level}{printable(record.getMessage())}"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    _LOG.handlers, _LOG.propagate = [handler], False
+    _LOG.setLevel(logging.INFO)
+    # Every other status of `run` belongs to the command.
+    is_run = words[:1] == ["run"]
+    try:
+        arguments = parse_arguments(words)
+        status = commands.ACTIONS[arguments.action](arguments)
+        sys.stdout.flush()
+        return status
+    except UsageError as error:
+        _LOG.error(error)
+        return EXIT_FAILED if is_run else 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (SyslaceError, OSError) as error:
+        _LOG.error(error)
+        return EXIT_FAILED if is_run else 1
+    except KeyboardInterrupt:
+        _LOG.error("interrupted")
+        return 128 + signal.SIGINT

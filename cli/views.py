@@ -1,0 +1,109 @@
+"""A profile as text, as names and as JSON."""
+
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from syslace.policy.errors import printable
+from syslace.policy.figures import density, origins_per_call, startup_reduction
+from syslace.policy.profile import Phase, Profile, Program
+from syslace.policy.syscalls import DANGEROUS
+
+__all__ = ["as_json", "as_names", "as_text", "summary"]
+
+_WIDTH = 100
+
+
+def summary(profile: Profile) -> str:
+    first, *others = profile.programs
+    phases = ", ".join(
+        f"{len(phase.calls)} calls in {name}" for name, phase in first.phases.items()
+    )
+    return phases + (f"; it also covers {', '.join(p.path for p in others)}" if others else "")
+
+
+def _phases(program: Program, wanted: str | None) -> dict[str, Phase]:
+    return {name: phase for name, phase in program.phases.items() if wanted in (None, name)}
+
+
+def as_names(profile: Profile, wanted: str | None) -> str:
+    phases = (phase for program in profile.programs for phase in _phases(program, wanted).values())
+    return "\n".join(sorted({name for phase in phases for name in phase.calls}))
+
+
+def as_json(profile: Profile, wanted: str | None) -> str:
+    program = profile.programs[0]
+    document = {
+        "program": program.path,
+        "mode": profile.mode,
+        "phases": {name: _phase_json(phase) for name, phase in _phases(program, wanted).items()},
+        "triggers": [{"phase": trigger.phase, "at": str(trigger)} for trigger in program.triggers],
+        "files": dict(profile.files),
+        "assumptions": profile.assumptions,
+    }
+    return json.dumps(document, indent=2)
+
+
+def _phase_json(phase: Phase) -> dict[str, object]:
+    calls = dict(sorted(phase.calls.items()))
+    return {
+        "syscalls": list(calls),
+        "transitions": {
+            name: sorted(call.successors & calls.keys()) for name, call in calls.items()
+        },
+        "origins": {
+            name: [origin._asdict() for origin in sorted(call.origins)]
+            for name, call in calls.items()
+            if call.origins is not None
+        },
+        "arguments": {
+            name: [
+                {"index": r.index, "mask": r.mask, "values": sorted(r.values)}
+                for r in call.arguments
+            ]
+            for name, call in calls.items()
+            if call.arguments
+        },
+        "unseen": sorted(phase.unseen),
+    }
+
+
+def as_text(profile: Profile, wanted: str | None) -> str:
+    lines = [
+        line for program in profile.programs for line in _program_lines(program, profile, wanted)
+    ]
+    if profile.assumptions:
+        lines += ["Assumptions:", *(f"  - {assumption}" for assumption in profile.assumptions)]
+    return "\n".join(map(printable, lines)).rstrip()
+
+
+def _wrapped(label: str, words: Iterable[str]) -> list[str]:
+    text = " ".join(sorted(words))
+    return textwrap.wrap(text, _WIDTH, initial_indent=f"  {label}", subsequent_indent="  ")
+
+
+def _program_lines(program: Program, profile: Profile, wanted: str | None) -> Iterator[str]:
+    loaded = f"libraries: {len(program.libraries)}, plug-ins: {len(program.plugins)}"
+    yield from (f"{program.path} ({profile.mode}; {loaded})", "")
+    for name, phase in _phases(program, wanted).items():
+        yield (
+            f"{name}: {len(phase.calls)} calls, {density(phase):.0%} of transitions, "
+            f"{origins_per_call(phase):.1f} origins a call"
+        )
+        yield from (
+            f"  Begins at {trigger}" for trigger in program.triggers if trigger.phase == name
+        )
+        yield from _wrapped("", phase.calls)
+        yield from _wrapped("Dangerous: ", DANGEROUS & phase.calls.keys())
+        yield from _wrapped(
+            "Arguments limited: ", (n for n, c in phase.calls.items() if c.arguments)
+        )
+        if phase.unseen:
+            yield f"  Without --strict-init, {len(phase.unseen)} more go through with a warning."
+        yield ""
+    if wanted is None and (reduction := startup_reduction(program)):
+        yield (
+            f"Start-up reduction: {reduction.share:.1%} "
+            f"({reduction.init} calls in init, where stacked filters must allow {reduction.total})"
+        )
+        yield ""

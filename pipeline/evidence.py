@@ -1,0 +1,113 @@
+"""Joins what a trace saw with what analysis found, as each mode asks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from syslace.policy.profile import Call, Origin, Phase
+from syslace.policy.syscalls import (
+    ALWAYS_ALLOWED,
+    IMPLIED,
+    IO_URING,
+    NEWER_FORMS,
+    VDSO_FALLBACKS,
+)
+from syslace.policy.trace import Step
+
+__all__ = ["admit", "keep_seen", "origins_of", "trace_only"]
+
+_PAGE = 4096
+_SEEN, _IMPLIED = frozenset(["seen"]), frozenset(["implied"])
+
+
+def origins_of(step: Step, call: Call, unplaced: Collection[str]) -> frozenset[Origin] | None:
+    """Where the step came from, or None if that cannot be told.
+
+    strace does not show where the kernel mapped the `unplaced` files, but a site keeps its place
+    within a page.
+    """
+    if isinstance(step.origin, Origin):
+        return frozenset([step.origin])
+    sites = (site for site in call.origins or () if site.file in unplaced)
+    found = frozenset(site for site in sites if site.offset % _PAGE == step.origin % _PAGE)
+    return found if found or step.call in VDSO_FALLBACKS else None
+
+
+def admit(
+    calls: Mapping[str, Call],
+    steps: Iterable[Step],
+    files: Collection[str],
+    unplaced: Collection[str],
+) -> tuple[dict[str, Call], set[str]]:
+    """Mark the calls that were seen, and allow whatever analysis missed. Return those misses too."""
+    calls, misses = dict(calls), set()
+    steps = [step for step in steps if step.call not in IO_URING | ALWAYS_ALLOWED]
+    added = {step.call for step in steps} - calls.keys()
+    if added:
+        misses |= added
+        everything = frozenset(calls.keys() | added)
+        calls = {name: replace(c, successors=c.successors | added) for name, c in calls.items()}
+        calls |= dict.fromkeys(added, Call(_SEEN, everything, frozenset()))
+    for step in steps:
+        call = calls[step.call]
+        origins = origins_of(step, call, unplaced)
+        if origins is not None and any(origin.file not in files for origin in origins):
+            origins = None
+        if call.origins is not None and (origins is None or not origins <= call.origins):
+            source = "an unknown address" if origins is None else min(origins)
+            misses |= {f"{step.call} from {source}"} if step.call not in added else set()
+            call = replace(call, origins=origins and call.origins | origins)
+        if any(step.argument not in rule.values for rule in call.arguments):
+            misses.add(f"{step.call} with the argument {step.argument}")
+            call = replace(call, arguments=())
+        calls[step.call] = replace(call, evidence=call.evidence | _SEEN)
+        previous = calls.get(step.previous or "")
+        if step.previous and previous and step.call not in previous.successors:
+            misses.add(f"{step.call} after {step.previous}")
+            calls[step.previous] = replace(previous, successors=previous.successors | {step.call})
+    return calls, misses
+
+
+def _implied_by(seen: Iterable[str]) -> frozenset[str]:
+    return IMPLIED.union(*(NEWER_FORMS.get(name, ()) for name in seen))
+
+
+def keep_seen(calls: Mapping[str, Call], seen: Collection[str]) -> Phase:
+    """A phase of the calls that were seen or are implied, with the rest as `unseen`."""
+    implied = _implied_by(seen)
+    kept = {
+        name: replace(call, evidence=call.evidence | (_SEEN if name in seen else _IMPLIED))
+        for name, call in calls.items()
+        if name in seen or name in implied
+    }
+    unseen = {
+        name: replace(c, evidence=c.evidence - _SEEN)
+        for name, c in calls.items()
+        if name not in kept
+    }
+    return Phase(kept, unseen)
+
+
+def trace_only(phase: Phase, steps: Collection[Step], unplaced: Collection[str]) -> Phase:
+    """Take transitions and origins from the trace too. What it cannot vouch for may come at any time."""
+    possible = phase.possible
+    seen = {step.call for step in steps}
+    free = possible.keys() - (seen - _implied_by(seen))
+    successors = defaultdict(set)
+    for step in steps:
+        # A step with no previous call may have followed any.
+        for previous in [step.previous] if step.previous else possible:
+            successors[previous].add(step.call)
+
+    def narrowed(name: str, call: Call) -> Call:
+        if name in free:
+            return replace(call, successors=frozenset(possible))
+        later = frozenset((successors[name] | free | {name}) & possible.keys())
+        found = [origins_of(step, call, unplaced) for step in steps if step.call == name]
+        origins = frozenset(origin for group in found for origin in group or ())
+        return replace(call, successors=later, origins=call.origins and origins)
+
+    return Phase(
+        {name: narrowed(name, call) for name, call in phase.calls.items()},
+        {name: narrowed(name, call) for name, call in phase.unseen.items()},
+    )

@@ -1,0 +1,103 @@
+"""Why a profile allows a call, or does not."""
+
+import difflib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.root import Root
+from syslace.analyzer.witness import Link, Reason, chain_to
+from syslace.analyzer.x86_listing import listing
+from syslace.pipeline.assembly import analyze
+from syslace.pipeline.staleness import changed_files
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import Origin, Profile, Program
+from syslace.policy.syscalls import NAMES, NUMBERS
+
+__all__ = ["Explanation", "Frame", "explain"]
+
+
+class Frame(NamedTuple):
+    """One function of the chain. `place` is the instruction that leads on to the next."""
+
+    reason: Reason
+    function: str | None
+    place: Origin
+    listing: list[tuple[int, str]]
+
+
+@dataclass
+class Explanation:
+    """`phase` is the one that `chain` holds for, or None if none of those asked about allows the call."""
+
+    call: str
+    program: Program
+    asked: list[str]
+    phase: str | None = None
+    chain: list[Frame] = field(default_factory=list)
+
+
+def explain(profile: Profile, call: str, phase: str | None) -> Explanation:
+    call = _call_named(call)
+    candidates = [
+        Explanation(call, program, [name for name in program.phases if phase in (None, name)])
+        for program in profile.programs
+        if phase is None or phase in program.phases
+    ]
+    for explanation in candidates:
+        phases = explanation.program.phases
+        # The last phase is the one that a process lives in.
+        if allowing := [name for name in explanation.asked if call in phases[name].possible]:
+            explanation.phase = allowing[-1]
+            explanation.chain = _chain(profile, explanation.program, allowing[-1], call)
+            return explanation
+    return candidates[0]
+
+
+def _call_named(text: str) -> str:
+    name = (
+        NAMES.get(int(text), text) if text.isascii() and text.isdigit() and len(text) < 9 else text
+    )
+    if name not in NUMBERS:
+        close = difflib.get_close_matches(name, NUMBERS, n=1)
+        remedy = f"did you mean {close[0]}?" if close else "'syslace show' lists the names"
+        raise SyslaceError(f"{text} is not an x86-64 system call; {remedy}")
+    return name
+
+
+def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Frame]:
+    files = (program.path, *program.libraries, *program.plugins)
+    if changed := [
+        path for path in changed_files(profile, Root(profile.recipe.root)) if path in files
+    ]:
+        raise SyslaceError(
+            f"{changed[0]} has changed since the profile was made; make the profile again"
+        )
+    analysis = analyze(program.path, profile.recipe, files[1:])
+    places = [
+        b
+        for trigger in program.triggers
+        if trigger.phase == phase
+        for b in analysis.blocks_at(trigger.at)
+    ]
+    # The traced stack is not stored, so try the trigger's own frames before all possible ones.
+    scopes = (
+        [analysis.continuation.after(places, stack) for stack in (places, ())] if places else []
+    )
+    for scope in scopes or [analysis.whole]:
+        if links := chain_to(analysis, scope, call):
+            numbered = {witness for site in analysis.sites for witness in site.calls.get(call, ())}
+            return [
+                _frame(analysis, link, link is links[-1] or link.exit in numbered) for link in links
+            ]
+    return []
+
+
+def _frame(analysis: Analysis, link: Link, with_listing: bool) -> Frame:
+    place = analysis.linked.last(link.exit)
+    name = analysis.name_at(analysis.linked.start(link.entry)) or analysis.name_at(place)
+    if name is None and link.reason == Reason.MAIN:
+        name = "main"
+    return Frame(
+        link.reason, name, place, listing(analysis.linked, link.exit) if with_listing else []
+    )

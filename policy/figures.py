@@ -1,0 +1,36 @@
+"""The figures by which profiles are compared."""
+
+from typing import NamedTuple
+
+from syslace.policy.profile import INIT, Phase, Program
+
+__all__ = ["Reduction", "density", "origins_per_call", "startup_reduction"]
+
+
+class Reduction(NamedTuple):
+    """Filters only stack, so without state, start-up must be allowed the `total` of all phases."""
+
+    init: int
+    total: int
+
+    @property
+    def share(self) -> float:
+        return 1 - self.init / self.total
+
+
+def startup_reduction(program: Program) -> Reduction | None:
+    total = {name for phase in program.phases.values() for name in phase.calls}
+    if INIT not in program.phases or not total:
+        return None
+    return Reduction(len(program.phases[INIT].calls), len(total))
+
+
+def density(phase: Phase) -> float:
+    """Allowed transitions over the square of the set's size."""
+    allowed = sum(len(call.successors & phase.calls.keys()) for call in phase.calls.values())
+    return allowed / max(len(phase.calls), 1) ** 2
+
+
+def origins_per_call(phase: Phase) -> float:
+    counts = [len(call.origins) for call in phase.calls.values() if call.origins is not None]
+    return sum(counts) / max(len(counts), 1)

@@ -1,0 +1,72 @@
+"""Finds out whether a back end works here, by provoking a real violation."""
+
+import os
+import subprocess
+
+from elftools.elf.elffile import ELFFile
+
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import (
+    INIT,
+    SERVING,
+    Call,
+    Origin,
+    Phase,
+    Profile,
+    Program,
+    Recipe,
+    Trigger,
+)
+from syslace.policy.syscalls import NUMBERS
+from syslace.runtime.filters import choose_filters
+from syslace.runtime.launch import EXIT_VIOLATION, find_supervisor, supervisor_command
+from syslace.runtime.options import EBPF, SECCOMP, Options
+
+__all__ = ["probe_backend"]
+
+_SECONDS = 60
+
+
+def probe_backend(backend: str) -> None:
+    """Raise SyslaceError, with the cause and the remedy, unless the back end works."""
+    # Given no arguments, the supervisor prints its usage and exits, which is all that we need.
+    subject = os.path.realpath(find_supervisor(SECCOMP))
+    profile = _profile_without_exit(subject, by_flow=backend == EBPF)
+    filters = choose_filters(profile, backend)
+    arguments, plan = supervisor_command(profile, filters, Options(backend), [subject])
+    try:
+        outcome = subprocess.run(
+            arguments, pass_fds=[plan], capture_output=True, errors="replace", timeout=_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise SyslaceError(
+            "could not tell: the trial run hung; try again on an idle machine"
+        ) from None
+    finally:
+        os.close(plan)
+    faults = [line for line in outcome.stderr.splitlines() if "usage:" not in line]
+    faults = [line.split(": ", 2)[-1] for line in faults if "violation" not in line]
+    if faults:
+        raise SyslaceError(faults[0])
+    if outcome.returncode != EXIT_VIOLATION:
+        raise SyslaceError(
+            "a trial violation went unnoticed, so hardware breakpoints may not work here; "
+            "learn with --serving-at syscall:NAME"
+        )
+
+
+def _profile_without_exit(path: str, by_flow: bool) -> Profile:
+    def phase(names: frozenset[str], successors: frozenset[str]) -> Phase:
+        return Phase(dict.fromkeys(names, Call(frozenset(), successors, None)))
+
+    with open(path, "rb") as stream:
+        elf = ELFFile(stream)
+        entry = Origin(path, next(elf.address_offsets(elf["e_entry"])))
+    everything = frozenset(NUMBERS)
+    no_exit = everything - {"exit_group"}
+    phases = {
+        INIT: phase(everything, everything),
+        SERVING: phase(everything if by_flow else no_exit, no_exit),
+    }
+    program = Program(path, (), (), phases, (Trigger(SERVING, entry),))
+    return Profile("static", (program,), {}, (), Recipe(path))
