@@ -8,11 +8,11 @@ from syslace.analyzer import code
 from syslace.analyzer.cache import cached_sweep
 from syslace.analyzer.continuation import Continuation, Scope
 from syslace.analyzer.flow import Flow
+from syslace.analyzer.landing import landing_points
 from syslace.analyzer.linked import Linked, Module, Target
 from syslace.analyzer.names import Names
 from syslace.analyzer.plugins import Plugins
 from syslace.analyzer.reach import Reach
-from syslace.analyzer.returns import Returns, landing_points
 from syslace.analyzer.root import Root
 from syslace.analyzer.search import Search
 from syslace.analyzer.sites import Site, find_sites
@@ -52,16 +52,16 @@ class Analysis:
             (m for m in self.linked.modules if m.library is search.interpreter), None
         )
         self.reach = Reach(self.linked)
-        self.plugins = Plugins(search, Values(self.reach))
+        self.values = Values(self.reach)
+        self.plugins = Plugins(search, self.values)
         self.entry = self._start(self.linked.executable)
         self._explore(libraries, search.seen)
-        self.returns, landings = Returns(self.reach), landing_points(self.reach)
-        self.values = Values(self.reach, self.returns)
+        landings = landing_points(self.reach)
         self.sites = find_sites(self.values)
         self.continuation = Continuation(
-            self.reach, self.returns, landings, self.entry, self.main, self._drop_loader_exec()
+            self.reach, landings, self.entry, self.main, self._drop_loader_exec()
         )
-        self.whole = self.continuation.whole()
+        self.whole = Scope(self.reach.blocks, self.reach.indirect_targets)
         self._flow = Flow(self.reach, self.sites, landings)
         self._names: dict[Module, Names] = {}
 
@@ -83,8 +83,8 @@ class Analysis:
         return self._names[module]
 
     def name_at(self, place: Origin) -> str | None:
-        module = self.linked.module_named(place.file)
-        return module and self.names(module).at(module.elf.address_of(place.offset) or 0)
+        located = self.linked.locate(place)
+        return None if located is None else self.names(located.module).at(located.address)
 
     def describe(self, place: Origin) -> str:
         name = self.name_at(place)
@@ -94,14 +94,13 @@ class Analysis:
         """The reachable blocks that hold an instruction, or that make a call."""
         if isinstance(place, str):
             return [site.block for site in self.sites if place in site.calls]
-        module = self.linked.module_named(place.file)
-        address = module and module.elf.address_of(place.offset)
-        if module is None or address is None:
+        located = self.linked.locate(place)
+        if located is None:
             return []
         return [
             block
-            for block in module.blocks_holding(address)
-            if self.reach.blocks[block] and self.linked.starts_instruction(block, address)
+            for block in located.module.blocks_holding(located.address)
+            if self.reach.blocks[block] and self.linked.starts_instruction(block, located.address)
         ]
 
     def calls_made(self, site: Site, scope: Scope) -> set[str]:

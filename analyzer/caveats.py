@@ -36,11 +36,10 @@ def _places(analysis: Analysis, blocks: Iterable[int]) -> str:
 
 
 def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
-    live = analysis.whole.blocks
-    for site in (site for site in analysis.sites if live[site.block]):
-        if unresolved := [witness for witness in site.unresolved if live[witness]]:
+    for site in analysis.sites:
+        if site.unresolved:
             where = f"the system call at {analysis.describe(site.origin)}"
-            if callers := set(unresolved) - {site.block}:
+            if callers := site.unresolved - {site.block}:
                 where += f", reached from {_places(analysis, callers)},"
             yield Caveat(
                 f"The number of {where} is unknown; it is one that the profile allows.",
@@ -51,9 +50,9 @@ def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
                 f"Indirect calls of the wrapper at {analysis.describe(site.origin)} "
                 "pass only the constants that their own library does."
             )
-    if any(live[site.block] and IO_URING & site.calls.keys() for site in analysis.sites):
+    if any(IO_URING & site.calls.keys() for site in analysis.sites):
         yield Caveat(f"{analysis.linked.executable.path} works when io_uring answers ENOSYS.")
-    if foreign := [block for block in analysis.reach.of_kind([code.FOREIGN_CALL]) if live[block]]:
+    if foreign := analysis.reach.of_kind([code.FOREIGN_CALL]):
         where = _places(analysis, foreign)
         yield Caveat(
             f"The 32-bit system call at {where} is never made.",
@@ -96,8 +95,7 @@ def _about_hidden_code(analysis: Analysis) -> Iterator[Caveat]:
         for site in analysis.sites
         if _MAPS_MEMORY & site.calls.keys()
         for witness in site.arguments.get(PROT_EXEC, ())
-        if analysis.whole.blocks[witness]
-        and not analysis.linked.module_of(witness).is_c_library
+        if not analysis.linked.module_of(witness).is_c_library
         and analysis.linked.module_of(witness) is not analysis.loader
     ]
     if makers:

@@ -34,7 +34,7 @@ INDIRECT: Final = (CALL_INDIRECT, JUMP_INDIRECT)
 
 
 class Code(NamedTuple):
-    """Blocks in order of address. A block runs to its first transfer of control, so two may overlap.
+    """Blocks by address. Each runs to its first transfer of control, so two may overlap.
 
     One block names another by the distance between their indexes, which lets the linker join files
     without renumbering.
@@ -55,7 +55,7 @@ class Code(NamedTuple):
     references: dict[int, tuple[int, ...]]
     # By function: landing pads and other blocks that no visible edge leads to.
     hidden: dict[int, tuple[int, ...]]
-    # Functions like setjmp, which can return a second time.
+    # Functions like setjmp and swapcontext, whose callers a switch of stacks can resume.
     context_savers: tuple[int, ...]
     # Addresses that something outside the code holds without a relocation.
     held: tuple[int, ...]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from syslace.analyzer.reach import Reach
-from syslace.analyzer.returns import Returns
 
 __all__ = ["Continuation", "Scope"]
 
@@ -38,22 +37,18 @@ class Continuation:
     def __init__(
         self,
         reach: Reach,
-        returns: Returns,
         landing_points: Mapping[int, set[int]],
         entry: int,
         main: int | None,
         loader_startup: set[int],
     ) -> None:
-        self._reach, self._linked, self._returns = reach, reach.linked, returns
+        self._reach, self._linked = reach, reach.linked
         self._landing_points, self._entry = landing_points, entry
-        self._targets = reach.indirect_targets
+        targets = reach.indirect_targets
         self._lasting = (reach.taken.keys() | reach.assumed) - loader_startup - {main}
-        self._after_loading = self._targets - loader_startup
+        self._after_loading = targets - loader_startup
         # Where main returns to is known: the C library's frames, for which the entry stub stands.
-        self._unknown_callers = self._targets - {entry, main}
-
-    def whole(self) -> Scope:
-        return Scope(self._closure(self._targets, self._always), self._targets)
+        self._unknown_callers = targets - {entry, main}
 
     def after(self, places: Collection[int], stack: Collection[int] = ()) -> Scope:
         """`stack` holds the calls seen under way there. It only stands in for indirect callers."""
@@ -81,7 +76,7 @@ class Continuation:
         """`points` and all that they return to, or None if that may be any indirect call."""
         resumed, climbed = set(points), set[int]()
         while points:
-            returning = filter(self._returns.can_return, points)
+            returning = filter(self._reach.can_return.__getitem__, points)
             frame = self._reach.leading_to(returning, through_calls=False) - climbed
             if not frame.isdisjoint(self._unknown_callers):
                 return None
@@ -92,7 +87,7 @@ class Continuation:
         return resumed
 
     def _closure(self, roots: Iterable[int], known: bytearray) -> bytearray:
-        linked, passes = self._linked, self._returns.passes
+        linked, passes = self._linked, self._reach.passes
         successors, callees, owners = linked.successors, linked.callees, linked.owners
         blocks, hidden, pending = bytearray(known), dict(linked.hidden), list(roots)
         while pending:

@@ -91,11 +91,10 @@ class Flow:
         if kind == code.SYSCALL:
             return self._heads[block]
         callees = self._linked.callees.get(block)
+        # A weak symbol that nothing defines is never called.
+        head = 0 if callees else _SILENT
         if kind in code.INDIRECT:
             head = _INDIRECT | _SILENT
-        else:
-            # A weak symbol that nothing defines is never called.
-            head = 0 if callees else _SILENT
         for callee in callees or ():
             head |= self._first[callee]
         return head

@@ -92,6 +92,11 @@ class Linked:
     def module_named(self, path: str) -> Module | None:
         return next((module for module in self.modules if module.path == path), None)
 
+    def locate(self, place: Origin) -> Target | None:
+        module = self.module_named(place.file)
+        address = None if module is None else module.elf.address_of(place.offset)
+        return None if module is None or address is None else Target(module, address)
+
     def function_of(self, block: int) -> int:
         return block + self.owners[block]
 

@@ -106,10 +106,11 @@ class Plugins:
         return set(map(self._linked.module_of, self.blind_lookups))
 
     def _follow_strings(self, module: Module, is_platform: bool, looks_up_names: bool) -> None:
-        """Where a name is not a plain argument, the strings that reachable code uses give it away."""
+        """Where a name is not a plain argument, the strings in reachable code give it away."""
         strings = set(map(module.elf.constant_string, self._reach.used_data[module]))
         self._try_each(sorted(filter(_LIBRARY_NAME.fullmatch, strings)), module)
-        if looks_up_names or (is_platform and not module.is_c_library):
+        is_loader = module.library is self._search.interpreter
+        if looks_up_names or is_loader or (is_platform and not module.is_c_library):
             # The loader's error messages name these.
             self._look_up(strings - _OPENERS.keys() - _FINDERS.keys())
         if _NSS_SETTINGS in strings and is_platform:

@@ -1,4 +1,8 @@
-"""Which blocks can run. A function counts once reachable code or data takes its address."""
+"""Which blocks can run.
+
+A function counts once reachable code or data takes its address. What follows a call counts once
+the callee is known to return.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +14,8 @@ from syslace.analyzer.linked import Linked, Module, Target
 __all__ = ["NO_TAKER", "Reach"]
 
 NO_TAKER = -1
+# These end the function, or hand over to code that is assumed to return.
+_EXITS = (code.RETURN, code.JUMP_INDIRECT, code.SWITCH_STACK)
 
 
 class Reach:
@@ -18,6 +24,8 @@ class Reach:
     def __init__(self, linked: Linked) -> None:
         self.linked = linked
         self.blocks = bytearray()
+        # Whether the function that is running a block can return to its caller.
+        self.can_return = bytearray()
         self.predecessors: defaultdict[int, list[int]] = defaultdict(list)
         self.callers: defaultdict[int, list[int]] = defaultdict(list)
         # The targets of indirect calls, each with the blocks that take its address.
@@ -30,6 +38,8 @@ class Reach:
         self._objects: set[tuple[Module, int]] = set()
         self._opened: set[int] = set()
         self._pending: list[int] = []
+        self._returning: list[int] = []
+        self._stalled_calls: set[int] = set()
 
     @property
     def indirect_targets(self) -> set[int]:
@@ -38,7 +48,11 @@ class Reach:
     def enter(self, module: Module, at_startup: bool) -> None:
         """Add what loading the module makes reachable."""
         linked, linkage = self.linked, module.linkage
-        self.blocks += bytes(len(linked.kinds) - len(self.blocks))
+        for flags in (self.blocks, self.can_return):
+            flags += bytes(len(linked.kinds) - len(flags))
+        # These can be resumed by a switch of stacks, even if no return is in sight.
+        resumable = (*module.code.context_savers, *module.code.go_functions)
+        self._returning += [module.base + index for index in resumable]
         constructors = [t for hook in linkage.constructors for t in linked.pointed_to(module, hook)]
         if at_startup:
             self.start_at(constructors)
@@ -86,27 +100,67 @@ class Reach:
 
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""
+        while self._pending or self._returning:
+            self._go_forward()
+            self._go_back_from_returns()
+
+    def passes(self, block: int) -> bool:
+        """False for a call that never comes back."""
+        return block not in self._stalled_calls
+
+    def _go_forward(self) -> None:
         linked, blocks, pending = self.linked, self.blocks, self._pending
-        successors, owners, callees = linked.successors, linked.owners, linked.callees
-        references, hidden = linked.references, linked.hidden
-        predecessors, callers = self.predecessors, self.callers
+        kinds, owners, hidden = linked.kinds, linked.owners, linked.hidden
+        references, callers, can_return = linked.references, self.callers, self.can_return
         while pending:
             block = pending.pop()
             if blocks[block]:
                 continue
             blocks[block] = 1
-            for step in successors[block]:
-                predecessors[block + step].append(block)
-                pending.append(block + step)
-            for callee in callees.get(block, ()):
+            kind, function = kinds[block], block + owners[block]
+            callees = linked.callees.get(block, ())
+            # A weak symbol that nothing defines is never called.
+            comes_back = not callees
+            for callee in callees:
                 callers[callee].append(block)
                 pending.append(callee)
-            if (function := block + owners[block]) in hidden and function not in self._opened:
+                comes_back = comes_back or can_return[callee] == 1
+            if kind == code.CALL and not comes_back:
+                self._stalled_calls.add(block)
+            else:
+                self._step_on(block)
+            # A handler may catch what a call throws, and return.
+            may_catch = function in hidden and kind in code.CALLS
+            if kind in _EXITS or (kind == code.JUMP and comes_back) or may_catch:
+                self._returning.append(block)
+            if function in hidden and function not in self._opened:
                 self._opened.add(function)
                 pending += [function + step for step in hidden[function]]
             if block in references:
                 module = linked.module_of(block)
                 self.take([Target(module, address) for address in references[block]], block)
+
+    def _step_on(self, block: int) -> None:
+        for step in self.linked.successors[block]:
+            self.predecessors[block + step].append(block)
+            self._pending.append(block + step)
+            if self.can_return[block + step]:
+                self._returning.append(block)
+
+    def _go_back_from_returns(self) -> None:
+        returning, can_return = self._returning, self.can_return
+        while returning:
+            block = returning.pop()
+            if can_return[block]:
+                continue
+            can_return[block] = 1
+            returning += self.predecessors.get(block, ())
+            for caller in self.callers.get(block, ()):
+                if caller in self._stalled_calls:
+                    self._stalled_calls.remove(caller)
+                    self._step_on(caller)
+                elif self.linked.kinds[caller] == code.JUMP:
+                    returning.append(caller)
 
     def calls_of(self, entry: int) -> list[int]:
         """The callers that leave a return address, unlike tail calls."""
@@ -115,7 +169,7 @@ class Reach:
         ]
 
     def leading_to(self, blocks: Iterable[int], through_calls: bool) -> set[int]:
-        """What can run before `blocks` in the same frame, and with `through_calls` in outer ones."""
+        """What can run before `blocks` in their frame, and with `through_calls` in outer ones."""
         seen, pending = set(), list(blocks)
         while pending:
             block = pending.pop()

@@ -49,7 +49,7 @@ class Library:
 
 
 class Search:
-    """`startup` lists the executable, then its libraries in the order that symbols are looked up."""
+    """`startup` lists the executable, then its libraries in the order of symbol look-up."""
 
     def __init__(self, binary: str, root: Root, seen: Iterable[str] = ()) -> None:
         """`seen` are files that a run loaded, perhaps through settings that we cannot see."""

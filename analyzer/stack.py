@@ -57,13 +57,10 @@ class _Unwinder:
 
     def _block_ending_at(self, address: int) -> int | None:
         origin = origin_at(self._snapshot.mappings, address - 1)
-        module = origin and self._linked.module_named(origin.file)
-        if (
-            origin is None
-            or module is None
-            or (last := module.elf.address_of(origin.offset)) is None
-        ):
+        located = None if origin is None else self._linked.locate(origin)
+        if located is None:
             return None
+        module, last, _ = located
         # Of blocks that overlap, the one that starts last is on every path to the call.
         for block in reversed(module.blocks_holding(last)):
             is_call = self._linked.kinds[block] in (*code.CALLS, code.SYSCALL)

@@ -32,6 +32,7 @@ class _Sweep:
         # Addresses inside a function that something holds: the targets of computed gotos.
         self.labels: defaultdict[int, set[int]] = defaultdict(set)
         self.orphans: defaultdict[int, set[int]] = defaultdict(set)
+        self.context_savers: set[int] = set()
         self.open_jumps: set[int] = set()
         self.table_targets: dict[tuple[int, int], tuple[int, ...]] = {}
         self.ordered: list[int] = []
@@ -49,6 +50,7 @@ class _Sweep:
         hidden = self._connect_jumps()
         self._cut_dead_returns()
         self._mark_stack_switches()
+        self._find_context_savers()
         return self._pack(hidden, held & self.entries | layout.personalities)
 
     def _note_pointer(self, address: int, certain: bool) -> bool:
@@ -145,7 +147,7 @@ class _Sweep:
         return found
 
     def _connect_jumps(self) -> dict[int, set[int]]:
-        """Give each indirect jump its targets. Return, by function, the blocks left with no edge."""
+        """Give each indirect jump its targets. Return, by function, the blocks with no edge."""
         claimed = {target for targets in self.table_targets.values() for target in targets}
         hidden = {function: orphans - claimed for function, orphans in self.orphans.items()}
         for function, starts, jumps in self._jumps_by_function():
@@ -180,13 +182,19 @@ class _Sweep:
 
     def _mark_stack_switches(self) -> None:
         for address in self.decoder.possible_stack_loads():
-            first = bisect_left(self.ordered, address - 1024)
-            for start in self.ordered[first : bisect_right(self.ordered, address)]:
+            function, starts = self._function_of(address)
+            for start in starts[
+                bisect_left(starts, address - 1024) : bisect_right(starts, address)
+            ]:
                 block = self.blocks[start]
-                if address >= block.end or block.kind in (*code.CALLS, code.SYSCALL, code.JUMP):
-                    continue
-                if self.decoder.switches_stack(self._function_of(address)[0], start, block):
-                    block.kind = code.SWITCH_STACK
+                if address < block.end and self.decoder.switches_stack(function, start, block):
+                    self.context_savers.add(function)
+                    if block.kind in (code.PLAIN, code.RETURN, code.JUMP_INDIRECT):
+                        block.kind = code.SWITCH_STACK
+
+    def _find_context_savers(self) -> None:
+        saves = self.decoder.saves_context
+        self.context_savers.update(at for at in self.entries if saves(at, self.blocks[at]))
 
     def _pack(self, hidden: dict[int, set[int]], held: set[int]) -> Code:
         starts = self.ordered
@@ -220,11 +228,7 @@ class _Sweep:
                 for function, addresses in hidden.items()
                 if addresses
             },
-            context_savers=tuple(
-                index_of[start]
-                for start in self.ordered_entries
-                if self.decoder.saves_context(start, self.blocks[start])
-            ),
+            context_savers=distances(0, sorted(self.context_savers)),
             held=tuple(sorted(held)),
             go_functions=tuple(index_of[start] for start in self.layout.go_functions),
         )

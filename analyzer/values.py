@@ -7,8 +7,8 @@ from typing import NamedTuple
 from syslace.analyzer import code
 from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.reach import NO_TAKER, Reach
-from syslace.analyzer.returns import Returns
 from syslace.analyzer.x86_effects import (
+    CALL_ARGUMENTS,
     CONSTANT,
     FRAME_POINTER,
     IMAGE,
@@ -50,8 +50,8 @@ class _State(NamedTuple):
 
 
 class Values:
-    def __init__(self, reach: Reach, returns: Returns | None = None) -> None:
-        self.reach, self.linked, self.returns = reach, reach.linked, returns
+    def __init__(self, reach: Reach) -> None:
+        self.reach, self.linked = reach, reach.linked
         self._effects: dict[int, Effects] = {}
         self._frames: dict[int, tuple[bool, list[Value]]] = {}
 
@@ -75,7 +75,7 @@ class Values:
         return range(first, stop)
 
     def is_private_slot(self, block: int, value: Value) -> bool | None:
-        """Whether only this function's own stores change the slot. None if it is not on the stack."""
+        """Whether only the function's own stores change the slot. None if not on the stack."""
         function = self.linked.function_of(block)
         if function not in self._frames:
             effects = [self.effects(member) for member in self.function_blocks(block)]
@@ -175,8 +175,6 @@ class _Query:
         predecessors = self.reach.predecessors.get(block, ())
         for predecessor in predecessors:
             kind = self.linked.kinds[predecessor]
-            if self.values.returns and not self.values.returns.passes(predecessor):
-                continue
             if (kind in code.CALLS and value.base not in KEPT_BY_CALLS) or (
                 kind in (code.SYSCALL, code.FOREIGN_CALL) and value.base in LOST_IN_SYSCALLS
             ):
@@ -194,7 +192,12 @@ class _Query:
         yield from (self._in_caller(state, caller) for caller in callers)
         if is_taken and self.through_memory:
             yield from self._in_indirect_callers(state)
-        elif is_taken or block in self.reach.startup or not (predecessors or callers) or (block in self.reach.assumed and not self.through_memory):
+        elif (
+            is_taken
+            or block in self.reach.startup
+            or not (predecessors or callers)
+            or (block in self.reach.assumed and not self.through_memory)
+        ):
             self._found(state, None)
 
     def _in_caller(self, state: _State, caller: int) -> _State:
@@ -206,12 +209,40 @@ class _Query:
     def _in_indirect_callers(self, state: _State) -> Iterator[_State]:
         """Wrappers that are called through a register (Rust's) or a table (libcap's)."""
         for taker in set(self.reach.taken[state.block]):
-            calls = [] if taker == NO_TAKER else self._calls_to(state.block, taker)
-            yield from (self._in_caller(state, call) for call in calls)
-            if not calls:
-                self._guess(
-                    state, self.linked.module_of(state.block if taker == NO_TAKER else taker)
-                )
+            if taker == NO_TAKER:
+                self._guess(state, self.linked.module_of(state.block))
+            elif calls := self._calls_to(state.block, taker):
+                yield from (self._in_caller(state, call) for call in calls)
+            elif self._only_compares(taker, state.block):
+                continue
+            elif records := self._records_passed_by(taker, state.value):
+                yield from (_State(taker, record, taker) for record in records)
+            else:
+                self._guess(state, self.linked.module_of(taker))
+
+    def _only_compares(self, taker: int, block: int) -> bool:
+        """As a signal handler does, to see whether it interrupted a system call."""
+        module, effects = self.linked.module_of(block), self.values.effects(taker)
+        base = CONSTANT if module.elf.position_dependent else IMAGE
+        forms = {Value(kind, (module.code.starts[block - module.base],)) for kind in (base, IMAGE)}
+        stored = (value for _, _, values in effects.stores for value in values)
+        return (
+            taker in module.blocks and bool(forms & effects.compared) and forms.isdisjoint(stored)
+        )
+
+    def _records_passed_by(self, taker: int, field: Value) -> list[Value]:
+        """A callback is handed over with a record on the stack, as in musl's setuid."""
+        if not field.loads or self.linked.kinds[taker] != code.CALL:
+            return []
+        effects = self.values.effects(taker)
+        return [
+            field._replace(base=register)
+            for register in CALL_ARGUMENTS
+            if any(
+                v and v.base == STACK_POINTER and not v.loads
+                for v in effects.evaluate(in_register(register))
+            )
+        ]
 
     def _guess(self, state: _State, module: Module) -> None:
         """A small library that passes constants to its indirect calls is taken at its word."""

@@ -109,7 +109,7 @@ class _Search:
     def _edges(self, block: int) -> Iterator[tuple[int, int, Reason | None]]:
         linked = self._linked
         function = linked.function_of(block)
-        if self._analysis.returns.passes(block):
+        if self._analysis.reach.passes(block):
             for target in (block + step for step in linked.successors[block]):
                 is_tail_call = target != function and linked.function_of(target) == target
                 yield (target, 1, Reason.CALLED) if is_tail_call else (target, 0, None)

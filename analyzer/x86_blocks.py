@@ -90,7 +90,8 @@ class BlockDecoder:
             self._finish_call(last, block)
         elif flow in (FlowControl.INDIRECT_CALL, FlowControl.INDIRECT_BRANCH):
             self._finish_indirect(last, block)
-        elif flow == FlowControl.RETURN:
+        elif flow == FlowControl.RETURN or last.is_invalid:
+            # An instruction that is newer than the decoder must not make a function a dead end.
             block.kind, block.successors = code.RETURN, ()
         elif last.mnemonic == Mnemonic.XBEGIN:
             block.successors = (end, last.near_branch_target)

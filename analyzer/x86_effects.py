@@ -106,13 +106,14 @@ def _either(groups: Iterable[Choices]) -> Choices:
 
 
 class Effects:
-    """The state just before the block's last transfer of control. Only the low 32 bits are exact."""
+    """The state just before the block's transfer of control. Only the low 32 bits are exact."""
 
     def __init__(self, data: bytes, address: int) -> None:
         self._registers: dict[int, Choices] = {}
         self.stores: list[tuple[Value | None, int, Choices]] = []
         # Stack addresses that the block computes, and so may hand to other code.
         self.stack_addresses: list[Value] = []
+        self.compared: set[Value | None] = set()
         self.sets_frame_pointer = False
         self.indirect_target = _UNKNOWN
         for instruction in instructions(data, address):
@@ -218,6 +219,8 @@ class Effects:
             popped = self._load(self._register(STACK_POINTER), 8)
             self._registers[STACK_POINTER] = _plus(self._register(STACK_POINTER), 8)
             self._assign(instruction, 0, popped)
+        elif mnemonic == Mnemonic.CMP:
+            self.compared.update(self._operand(instruction, 0), self._operand(instruction, 1))
         elif mnemonic != Mnemonic.CDQE:
             self._forget_outputs(instruction)
 

@@ -114,9 +114,7 @@ def _doctor(_arguments: Namespace) -> int:
     backends = [works("back end", name, probe_backend) for name in BACKENDS]
     for name in TRACERS:
         works("tracer", name, probe_tracer)
-    print(
-        "\nThe seccomp and ebpf back ends use ptrace, so no debugger can attach to a confined program."
-    )
+    print("\nseccomp and ebpf use ptrace, so no debugger can attach to a confined program.")
     return 0 if any(backends) else 1
 
 

@@ -16,8 +16,8 @@ _REASONS = {
     Reason.STARTUP: "root: an entry point or constructor",
     Reason.RESUMED: "root: on the stack at the trigger",
     Reason.CALLED: "",
-    Reason.ADDRESS_TAKEN: "guess: the step above takes its address, so an indirect call may reach it",
-    Reason.ADDRESS_HELD: "guess: its address is stored or exported, so an indirect call may reach it",
+    Reason.ADDRESS_TAKEN: "guess: an indirect call may reach it, as its address is taken above",
+    Reason.ADDRESS_HELD: "guess: an indirect call may reach it, as its address is stored",
 }
 _ORIGINS_NAMED = 5
 
@@ -75,9 +75,9 @@ def _how_to_allow(explanation: Explanation) -> Iterator[str]:
     if explanation.call in ALWAYS_ALLOWED:
         yield "Another tool's probes make this call, and it fails from anywhere else."
     elif explanation.call in IO_URING:
-        yield "io_uring cannot be allowed, as its operations bypass every filter. Turn it off in the program."
+        yield "io_uring bypasses every filter and cannot be allowed. Turn it off in the program."
     else:
-        yield "No code that the analysis can reach there makes this call. To allow it, make the profile again:"
+        yield "No reachable code makes this call there. To allow it, make the profile again:"
         yield "  - with --library PATH, if a plug-in makes it;"
         yield "  - with --exec PATH, if a child program makes it;"
-        yield "  - with 'syslace learn' and a workload that causes it, which allows whatever it sees."
+        yield "  - with 'syslace learn' and a workload that causes it: what it sees is allowed."

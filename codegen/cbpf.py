@@ -22,9 +22,9 @@ _LONGEST_BRANCH = 255
 
 
 class Hold(NamedTuple):
-    """Sends an allowed call to the supervisor if argument `index`, ANDed with `mask`, is `value`."""
+    """Sends an allowed call to the supervisor if `argument`, ANDed with `mask`, is `value`."""
 
-    index: int
+    argument: int
     mask: int
     value: int
 
@@ -105,7 +105,7 @@ def _load_argument(index: int, mask: int) -> _Code:
 
 def _hold(hold: Hold) -> _Code:
     test = _Instruction(_IF_EQUAL, hold.value, if_false=1)
-    return [*_load_argument(hold.index, hold.mask), test, _TRACE]
+    return [*_load_argument(hold.argument, hold.mask), test, _TRACE]
 
 
 def _check_argument(rule: ArgumentRule) -> _Code:

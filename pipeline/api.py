@@ -51,7 +51,7 @@ def learn(
         raise SyslaceError("the command must be a list, such as ['nginx', '-c', 'demo.conf']")
     if mode not in MODES:
         raise SyslaceError(f"{mode!r} is not a mode; use one of {', '.join(MODES)}")
-    words = tuple(map(os.fspath, command))
+    words = tuple(os.fspath(word) for word in command)
     image = image_of(find_command(words[0]))
     recipe = _recipe(image, libraries, execs, Root(), serving_at, deep)
     # Whatever analysis would refuse, refuse before the run and not after it.
@@ -70,8 +70,8 @@ def _recipe(
     deep: bool,
 ) -> Recipe:
     def located(paths: Iterable[_Path], is_program: bool) -> tuple[str, ...]:
-        names = map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths)
-        return tuple(dict.fromkeys(_locate(name, root, is_program) for name in names))
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        return tuple(dict.fromkeys(_locate(os.fspath(at), root, is_program) for at in listed))
 
     if serving_at is not None:
         check_trigger(serving_at)

@@ -39,7 +39,7 @@ def admit(
     files: Collection[str],
     unplaced: Collection[str],
 ) -> tuple[dict[str, Call], set[str]]:
-    """Mark the calls that were seen, and allow whatever analysis missed. Return those misses too."""
+    """Mark the calls that were seen, and allow and return whatever analysis missed."""
     calls, misses = dict(calls), set()
     steps = [step for step in steps if step.call not in IO_URING | ALWAYS_ALLOWED]
     added = {step.call for step in steps} - calls.keys()
@@ -89,7 +89,7 @@ def keep_seen(calls: Mapping[str, Call], seen: Collection[str]) -> Phase:
 
 
 def trace_only(phase: Phase, steps: Collection[Step], unplaced: Collection[str]) -> Phase:
-    """Take transitions and origins from the trace too. What it cannot vouch for may come at any time."""
+    """Take transitions and origins from the trace too. Other calls may come at any time."""
     possible = phase.possible
     seen = {step.call for step in steps}
     free = possible.keys() - (seen - _implied_by(seen))

@@ -28,7 +28,7 @@ class Frame(NamedTuple):
 
 @dataclass
 class Explanation:
-    """`phase` is the one that `chain` holds for, or None if none of those asked about allows the call."""
+    """`chain` holds for `phase`, which is None if no phase in `asked` allows the call."""
 
     call: str
     program: Program

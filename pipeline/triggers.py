@@ -83,7 +83,7 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[tuple[str, Wait]]) ->
     kept = sorted(choices.values(), key=lambda choice: choice.trigger.phase != MASTER)
     if len(kept) > MAX_ADDRESS_TRIGGERS:
         _LOG.warning(
-            f"processes wait in {len(kept)} places, and only {MAX_ADDRESS_TRIGGERS} can be triggers; "
+            f"processes wait in {len(kept)} places, and {MAX_ADDRESS_TRIGGERS} can be triggers; "
             "the others stay in the phase that they were forked in"
         )
     return kept[:MAX_ADDRESS_TRIGGERS]

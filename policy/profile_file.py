@@ -126,7 +126,7 @@ class _Damage(Exception):
 def parse_profile(data: bytes, source: str) -> Profile:
     if len(data) > MAX_PROFILE_BYTES:
         raise SyslaceError(
-            f"{source} is over the {MAX_PROFILE_BYTES >> 20} MiB limit for a profile; check the path"
+            f"{source} is over the {MAX_PROFILE_BYTES >> 20} MiB size limit; check the path"
         )
     remedy = "restore it, or make a new one with 'syslace learn' or 'syslace generate'"
     try:

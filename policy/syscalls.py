@@ -10,12 +10,15 @@ __all__ = [
     "DANGEROUS",
     "EXEC",
     "IMPLIED",
+    "INPUT_WAITS",
     "IO_URING",
     "NAMES",
     "NEWER_FORMS",
     "NUMBERS",
+    "OTHER_WAITS",
     "PROT_EXEC",
     "RESTARTED_BY_KERNEL",
+    "SLEEPS",
     "SPAWN",
     "VDSO_FALLBACKS",
 ]
@@ -73,6 +76,17 @@ VDSO_FALLBACKS = _group("clock_getres clock_gettime getcpu getrandom gettimeofda
 IMPLIED = (VDSO_FALLBACKS - {"getrandom"}) | _group(
     "brk clock_nanosleep exit exit_group futex madvise mmap mprotect mremap munmap nanosleep "
     "restart_syscall rt_sigreturn sched_yield"
+)
+
+# Where a process rests: for requests, for time to pass, or for something else.
+INPUT_WAITS = _group(
+    "accept accept4 epoll_pwait epoll_pwait2 epoll_wait io_uring_enter mq_timedreceive msgrcv poll "
+    "ppoll pselect6 recvfrom recvmmsg recvmsg select"
+)
+SLEEPS = _group("clock_nanosleep nanosleep")
+OTHER_WAITS = _group(
+    "futex pause read readv restart_syscall rt_sigsuspend rt_sigtimedwait semop semtimedop wait4 "
+    "waitid"
 )
 
 DANGEROUS = EXEC | _group(

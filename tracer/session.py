@@ -119,14 +119,17 @@ class _Session:
             self._kill_at = time.monotonic() + _SECONDS_TO_STOP
             self._signal_main(signal.SIGTERM)
         elif self._settling.check(parse_line(os.fsdecode(self._partial))):
-            if self._workload_command is not None and self._workload is None:
-                self._workload = subprocess.Popen(
-                    self._workload_command,
-                    shell=True,
-                    stdin=subprocess.DEVNULL,
-                    env=original_environment(),
-                    start_new_session=True,
-                )
+            self._start_workload()
+
+    def _start_workload(self) -> None:
+        if self._workload_command is not None and self._workload is None:
+            self._workload = subprocess.Popen(
+                self._workload_command,
+                shell=True,
+                stdin=subprocess.DEVNULL,
+                env=original_environment(),
+                start_new_session=True,
+            )
 
     def _signal_main(self, number: int) -> None:
         """The first process, or those that it left behind if it has detached."""

@@ -3,24 +3,14 @@
 import os
 import time
 
-from syslace.policy.syscalls import NAMES
+from syslace.policy.syscalls import INPUT_WAITS, NAMES, OTHER_WAITS, SLEEPS
 from syslace.policy.trace import Mapping, Snapshot, Wait
 from syslace.tracer.recorder import Recorder
 from syslace.tracer.strace_lines import Call, Line
 
 __all__ = ["Settling"]
 
-_SERVING_WAITS = frozenset(
-    ["accept", "accept4", "epoll_pwait", "epoll_pwait2", "epoll_wait", "io_uring_enter", "mq_timedreceive", "msgrcv", "poll", "ppoll", "pselect6", "recvfrom", "recvmmsg", "recvmsg", "select"]
-)
-_SLEEPS = frozenset(["clock_nanosleep", "nanosleep"])
-_WAITS = (
-    _SERVING_WAITS
-    | _SLEEPS
-    | frozenset(
-        ["futex", "pause", "read", "readv", "restart_syscall", "rt_sigsuspend", "rt_sigtimedwait", "semop", "semtimedop", "wait4", "waitid"]
-    )
-)
+_WAITS = INPUT_WAITS | SLEEPS | OTHER_WAITS
 
 # Seconds without anything new: if the tree waits for input; if it just waits; if it never does.
 _QUIET_WHEN_SERVING, _QUIET_WHEN_WAITING, _QUIET_WHEN_BUSY = 0.4, 2.5, 10.0
@@ -50,7 +40,7 @@ class Settling:
         main_calls = {pending.get(process.pid) for process in recorder.processes}
         if not main_calls <= _WAITS:
             needed = _QUIET_WHEN_BUSY
-        elif _SERVING_WAITS.isdisjoint(pending.values()) or main_calls & _SLEEPS:
+        elif INPUT_WAITS.isdisjoint(pending.values()) or main_calls & SLEEPS:
             needed = _QUIET_WHEN_WAITING
         else:
             needed = _QUIET_WHEN_SERVING
@@ -59,9 +49,7 @@ class Settling:
     def _note_waits(self, pending: dict[int, str], insist: bool) -> bool:
         recorder, waits = self._recorder, {}
         serving = {
-            task.process
-            for tid, task in recorder.tasks.items()
-            if pending.get(tid) in _SERVING_WAITS
+            task.process for tid, task in recorder.tasks.items() if pending.get(tid) in INPUT_WAITS
         }
         for process in recorder.processes:
             call = pending.get(process.pid)

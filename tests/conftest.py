@@ -1,0 +1,71 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import Network, compile_program, generate, machine
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=50,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("SYSLACE_FORBID_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, and SYSLACE_FORBID_SKIPS is set: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(params=["seccomp", "ebpf"])
+def backend(request):
+    if request.param == "ebpf":
+        machine.require_ebpf()
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """Compiles a source of tests/programs once, and gives it with its static profile."""
+    built = {}
+
+    def build(source, *flags):
+        if (source, flags) not in built:
+            binary = compile_program(source, tmp_path_factory.mktemp("program"), *flags)
+            built[source, flags] = binary, generate(binary, binary.with_suffix(".json"))
+        return built[source, flags]
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def network():
+    with Network() as private:
+        yield private
+
+
+@pytest.fixture(scope="module")
+def open_folder():
+    """A folder that other users can enter, which pytest's own are not."""
+    folder = Path(tempfile.mkdtemp(prefix="syslace-test-"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)

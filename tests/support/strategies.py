@@ -1,0 +1,49 @@
+"""Random profiles."""
+
+from hypothesis import strategies as st
+
+from syslace.policy.profile import (
+    EVIDENCE,
+    ArgumentRule,
+    Call,
+    Origin,
+    Phase,
+    Profile,
+    Program,
+    Recipe,
+    Trigger,
+)
+from syslace.policy.syscalls import NUMBERS
+
+FILES = ("/bin/program", "/lib/libc.so", '/odd "name"\n\udcff+0x1')
+SPECIAL = ["clone", "clone3", "faccessat", "faccessat2", "io_uring_setup", "uretprobe"]
+SPECIAL += ["clock_gettime", "execve", "mmap", "read", "rt_sigreturn"]
+
+names = st.one_of(st.sampled_from(SPECIAL), st.sampled_from(sorted(NUMBERS)))
+origins = st.builds(Origin, st.sampled_from(FILES), st.integers(0, 5))
+argument_rules = st.builds(
+    ArgumentRule,
+    st.integers(0, 5),
+    st.sampled_from([4, 0xFFFFFFFF]),
+    st.frozensets(st.integers(0, 4), max_size=4),
+)
+calls = st.builds(
+    Call,
+    st.frozensets(st.sampled_from(EVIDENCE)),
+    st.frozensets(names, max_size=8),
+    st.none() | st.frozensets(origins, max_size=8),
+    st.lists(argument_rules, max_size=2, unique_by=lambda rule: rule.index).map(tuple),
+)
+call_tables = st.dictionaries(names, calls, min_size=4, max_size=24)
+
+
+@st.composite
+def profiles(draw):
+    allowed = draw(call_tables)
+    unseen = {name: call for name, call in draw(call_tables).items() if name not in allowed}
+    phases = {"init": Phase(allowed, unseen), "serving": Phase(draw(call_tables))}
+    trigger = Trigger("serving", draw(origins | names), draw(st.booleans()))
+    program = Program(FILES[0], FILES[1:2], FILES[2:], phases, (trigger,))
+    recipe = Recipe(FILES[0], command=tuple(draw(st.lists(st.text(), max_size=2))))
+    assumptions = tuple(draw(st.lists(st.text(), max_size=2)))
+    return Profile("hybrid", (program,), dict.fromkeys(FILES, "sha256:0"), assumptions, recipe)

@@ -1,0 +1,77 @@
+"""Legitimate programs that a careless analysis or supervisor would deny."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import (
+    SYSLACE,
+    children_of,
+    compile_program,
+    generate,
+    read_log,
+    started,
+    status_field,
+    syslace,
+    wait_for,
+)
+
+SOURCES = [
+    "signal_storm.c",
+    "threads.c",
+    "respawn.c",
+    "rare_paths.c",
+    "exceptions.cc",
+    "dispatch.c",
+]
+BUILDS = [
+    ("-O0",),
+    ("-no-pie", "-fno-pie", "-s"),
+    ("-static", "-s"),
+    ("-static-pie", "-s"),
+    ("-fno-plt", "-fcf-protection", "-Wl,-z,now", "-Wl,-z,pack-relative-relocs"),
+    ("-fno-asynchronous-unwind-tables", "-Os", "-s"),
+]
+
+
+def assert_runs_clean(binary, profile, backend, tmp_path):
+    result = syslace("run", profile, "--backend", backend, "--log", tmp_path / "log", "--", binary)
+    assert (result.returncode, read_log(tmp_path / "log")) == (0, []), result.stderr
+    assert "warning" not in result.stderr
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_runs_under_its_static_profile(program, source, backend, tmp_path):
+    assert_runs_clean(*program(source), backend, tmp_path)
+
+
+@pytest.mark.parametrize("source", ["dispatch.c", "exceptions.cc", "signal_storm.c"])
+@pytest.mark.parametrize("flags", BUILDS, ids=lambda flags: flags[0])
+def test_however_it_was_built(program, source, flags, backend, tmp_path):
+    assert_runs_clean(*program(source, *flags), backend, tmp_path)
+
+
+@pytest.mark.parametrize("source", ["dispatch.c", "threads.c", "signal_storm.c"])
+@pytest.mark.parametrize("flags", [("-s",), ("-static", "-s")], ids=["dynamic", "static"])
+def test_with_musl(source, flags, backend, tmp_path):
+    binary = compile_program(source, tmp_path, *flags, compiler="musl-gcc")
+    assert_runs_clean(binary, generate(binary, tmp_path / "profile.json"), backend, tmp_path)
+
+
+def test_a_stopped_sleep_resumes(backend, tmp_path):
+    profile = generate("/usr/bin/sleep", tmp_path / "sleep.json")
+    command = [SYSLACE, "run", profile, "--backend", backend, "--", "sleep", "2"]
+    with started(*command, stderr=subprocess.PIPE) as run:
+        (sleeper,) = wait_for(lambda: children_of(run.pid), "the command")
+        wait_for(
+            lambda: (
+                status_field(sleeper, "Seccomp") == "2" and status_field(sleeper, "State") == "S"
+            ),
+            "sleep",
+        )
+        for number, state in [(signal.SIGSTOP, "t"), (signal.SIGCONT, "S")] * 2:
+            os.kill(sleeper, number)
+            wait_for(lambda state=state: status_field(sleeper, "State") == state, "the signal")
+        assert run.wait(30) == 0, run.stderr.read()
