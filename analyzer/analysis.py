@@ -7,6 +7,7 @@ from functools import cached_property
 from syslace.analyzer import code
 from syslace.analyzer.cache import cached_sweep
 from syslace.analyzer.continuation import Continuation, Scope
+from syslace.analyzer.deep import resolve_deeply
 from syslace.analyzer.flow import Flow
 from syslace.analyzer.landing import landing_points
 from syslace.analyzer.linked import Linked, Module, Target
@@ -44,6 +45,7 @@ class Analysis:
         libraries: Iterable[str] = (),
         seen_files: Iterable[str] = (),
         use_cache: bool = True,
+        deep: bool = False,
     ) -> None:
         self.root = root
         search = Search(binary, root, seen_files)
@@ -58,6 +60,8 @@ class Analysis:
         self._explore(libraries, search.seen)
         landings = landing_points(self.reach)
         self.sites = find_sites(self.values)
+        if deep:
+            resolve_deeply(self.linked, root, self.sites)
         self.continuation = Continuation(
             self.reach, landings, self.entry, self.main, self._drop_loader_exec()
         )
@@ -70,7 +74,7 @@ class Analysis:
         """The function that the entry stub hands to the C library."""
         if self.linked.kinds[self.entry] not in code.CALLS:
             return None
-        for value, module, _, _ in self.values.at_end(self.entry, CALL_ARGUMENTS[0]):
+        for value, module, *_ in self.values.at_end(self.entry, CALL_ARGUMENTS[0]):
             target = Target(module, value) if isinstance(value, int) else value
             block = target and target.block
             if block is not None and self.reach.taken.get(block) == [self.entry]:

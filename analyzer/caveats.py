@@ -43,7 +43,13 @@ def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
                 where += f", reached from {_places(analysis, callers)},"
             yield Caveat(
                 f"The number of {where} is unknown; it is one that the profile allows.",
-                f"the number of {where} is unknown; try --deep, or 'syslace learn' to see it",
+                f"the number of {where} is unknown; a call that nothing else makes will be "
+                "denied there, so try --deep or 'syslace learn'",
+            )
+        if site.resolved_by_angr:
+            yield Caveat(
+                f"The system call at {analysis.describe(site.origin)} "
+                "has only the numbers that angr found."
             )
         if site.guessed:
             yield Caveat(

@@ -16,6 +16,7 @@ __all__ = ["Plugins"]
 # Function to the index of the argument that holds the name.
 _OPENERS = {"dlopen": 0, "dlmopen": 1}
 _FINDERS = {"dlsym": 1, "dlvsym": 1}
+_ONLY_IN_MESSAGES = {*_OPENERS, *_FINDERS, "main"}
 _NSS_SETTINGS = "/etc/nsswitch.conf"
 _NSS_DEFAULTS = ("files", "dns")
 _GCONV_ENTRY = "gconv_init"
@@ -111,8 +112,7 @@ class Plugins:
         self._try_each(sorted(filter(_LIBRARY_NAME.fullmatch, strings)), module)
         is_loader = module.library is self._search.interpreter
         if looks_up_names or is_loader or (is_platform and not module.is_c_library):
-            # The loader's error messages name these.
-            self._look_up(strings - _OPENERS.keys() - _FINDERS.keys())
+            self._look_up(strings - _ONLY_IN_MESSAGES)
         if _NSS_SETTINGS in strings and is_platform:
             self.uses_nss = True
             services = nss_services(self._search.root.read(_NSS_SETTINGS))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from syslace.analyzer import code
 from syslace.analyzer.values import Finding, Values
-from syslace.analyzer.x86_effects import SYSCALL_ARGUMENTS, SYSCALL_NUMBER
+from syslace.analyzer.x86_effects import SYSCALL_ARGUMENTS, SYSCALL_NUMBER, Value
 from syslace.policy.profile import Origin
 from syslace.policy.syscalls import CONSTRAINABLE, NAMES
 
@@ -24,6 +24,9 @@ class Site:
     arguments: dict[int | None, set[int]]
     unresolved: set[int]
     guessed: bool
+    # Where each of `unresolved` holds the number, as it ends.
+    carriers: dict[int, Value]
+    resolved_by_angr: bool = False
 
 
 def find_sites(values: Values) -> list[Site]:
@@ -39,9 +42,9 @@ def _resolve(values: Values, block: int) -> Site:
         index, mask = CONSTRAINABLE[names.pop()]
         arguments = _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index]), mask)
     guessed = any(finding.guessed for finding in findings)
-    return Site(
-        block, values.linked.last(block), calls, arguments, numbers.get(None, set()), guessed
-    )
+    carriers = {finding.witness: finding.carrier for finding in findings}
+    unresolved = numbers.get(None, set())
+    return Site(block, values.linked.last(block), calls, arguments, unresolved, guessed, carriers)
 
 
 def _by_value(findings: set[Finding], mask: int) -> dict[int | None, set[int]]:

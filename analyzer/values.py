@@ -31,13 +31,15 @@ class Finding(NamedTuple):
     """One value, or None for one that is not known.
 
     `witness` is the outermost call that passes the value on, so the value matters only in a phase
-    that holds that call. `guessed` marks a value that an indirect call is only thought to pass.
+    that holds that call. `carrier` is where the witness has the value.
+    `guessed` marks a value that an indirect call is only thought to pass.
     """
 
     value: int | Target | None
     module: Module
     witness: int
-    guessed: bool = False
+    carrier: Value
+    guessed: bool
 
 
 class _State(NamedTuple):
@@ -46,7 +48,13 @@ class _State(NamedTuple):
     block: int
     value: Value
     witness: int
+    carrier: Value
     guessed: bool = False
+
+
+def _ask(block: int, value: Value, guessed: bool = False) -> _State:
+    """A question whose witness is the block itself."""
+    return _State(block, value, block, value, guessed)
 
 
 class Values:
@@ -57,11 +65,11 @@ class Values:
 
     def at_end(self, block: int, register: int, through_memory: bool = False) -> set[Finding]:
         """`through_memory` trusts that a record is not rewritten on its way to the block."""
-        return _Query(self, through_memory).run([_State(block, in_register(register), block)])
+        return _Query(self, through_memory).run([_ask(block, in_register(register))])
 
     def at_entry(self, block: int, register: int) -> set[Finding]:
         query = _Query(self, through_memory=False)
-        return query.run(list(query.before(_State(block, in_register(register), block))))
+        return query.run(list(query.before(_ask(block, in_register(register)))))
 
     def effects(self, block: int) -> Effects:
         if block not in self._effects:
@@ -113,7 +121,7 @@ class _Query:
     def _found(self, state: _State, value: int | Target | None) -> None:
         if not state.guessed or isinstance(value, int):
             module = self.linked.module_of(state.block)
-            self.findings.add(Finding(value, module, state.witness, state.guessed))
+            self.findings.add(Finding(value, module, state.witness, state.carrier, state.guessed))
 
     def _follow(self, state: _State, value: Value | None) -> Iterable[_State]:
         if value is None:
@@ -139,35 +147,34 @@ class _Query:
 
     def _conclude(self, state: _State, value: Value) -> Iterable[_State]:
         module = self.linked.module_of(state.block)
-        address = value.offsets[0]
+        address, linkage = value.offsets[0], module.linkage
         if not value.loads:
             self._found(state, address if value.base == CONSTANT else Target(module, address))
-        elif (
-            value.offsets[1:] == (0,)
-            and address in module.linkage.got & module.linkage.pointers.keys()
-        ):
-            for target in self.linked.pointed_to(module, module.linkage.pointers[address]):
+        elif value.offsets[1:] == (0,) and address in linkage.got and address in linkage.pointers:
+            for target in self.linked.pointed_to(module, linkage.pointers[address]):
                 self._found(state, target)
-        elif self.through_memory and value.loads > 1 and (stores := self._stores_to(module, value)):
-            return [_State(block, value, state.witness, state.guessed) for block in stores]
-        elif not (self.through_memory and value.base == CONSTANT and address == 0):
+        elif not self.through_memory:
             self._found(state, None)
+        elif address != 0:
+            return self._in_global(state, value, module)
         return ()
 
-    def _stores_to(self, module: Module, value: Value) -> list[int]:
-        """The blocks that set the global pointer that `value` is read through."""
-        variable = Value(value.base, value.offsets[:1])
-        users = (
-            module.base + at
-            for at, used in module.code.references.items()
-            if variable.offsets[0] in used
-        )
-        return [
+    def _in_global(self, state: _State, value: Value, module: Module) -> list[_State]:
+        """A global variable, or a record that one points to (glibc's setuid)."""
+        address = value.offsets[0]
+        variable = Value(value.base, (address,))
+        users = (module.base + at for at, used in module.code.references.items() if address in used)
+        stores = [
             block
             for block in users
-            if self.reach.blocks[block]
-            and any(at == variable for at, _, _ in self.values.effects(block).stores)
+            if any(at == variable for at, _, _ in self.values.effects(block).stores)
         ]
+        if value.loads == 1 and (initial := int.from_bytes(module.elf.read(address, 4), "little")):
+            self._found(state, initial + value.offsets[1])
+        if value.loads == 1 or not stores:
+            # A store through a pointer would not show.
+            self._found(state, None)
+        return [state._replace(block=at, value=value) for at in stores if self.reach.blocks[at]]
 
     def before(self, state: _State) -> Iterator[_State]:
         """Carry a question about the start of a block over to the blocks that lead to it."""
@@ -179,12 +186,14 @@ class _Query:
                 kind in (code.SYSCALL, code.FOREIGN_CALL) and value.base in LOST_IN_SYSCALLS
             ):
                 self._found(state, None)
+            elif (known := self._known_on_edge(predecessor, block, value)) is not None:
+                self._found(state, known)
             elif self.linked.is_stub(block):
                 yield self._in_caller(state, predecessor)
             else:
                 yield state._replace(block=predecessor)
         callers = self.reach.callers.get(block, ())
-        is_taken = block in self.reach.taken
+        is_taken, function = block in self.reach.taken, self.linked.function_of(block)
         if self.within_function or state.guessed:
             if callers or is_taken:
                 self._found(state, None)
@@ -196,15 +205,24 @@ class _Query:
             is_taken
             or block in self.reach.startup
             or not (predecessors or callers)
+            or block - function in self.linked.hidden.get(function, ())
             or (block in self.reach.assumed and not self.through_memory)
         ):
             self._found(state, None)
+
+    def _known_on_edge(self, source: int, block: int, value: Value) -> int | None:
+        """Compilers do not load a constant that a comparison has just shown a register to hold."""
+        equality = self.values.effects(source).equality
+        if equality is None or value.loads or value.base != equality.register:
+            return None
+        on_this_edge = equality.holds_at == self.linked.instructions_of(block)[1]
+        return equality.constant + value.offsets[0] if on_this_edge else None
 
     def _in_caller(self, state: _State, caller: int) -> _State:
         value = state.value
         if value.base == STACK_POINTER and self.linked.kinds[caller] in code.CALLS:
             value = Value(value.base, (value.offsets[0] - 8, *value.offsets[1:]))
-        return _State(caller, value, caller, state.guessed)
+        return _ask(caller, value, state.guessed)
 
     def _in_indirect_callers(self, state: _State) -> Iterator[_State]:
         """Wrappers that are called through a register (Rust's) or a table (libcap's)."""
@@ -216,7 +234,7 @@ class _Query:
             elif self._only_compares(taker, state.block):
                 continue
             elif records := self._records_passed_by(taker, state.value):
-                yield from (_State(taker, record, taker) for record in records)
+                yield from (_ask(taker, record) for record in records)
             else:
                 self._guess(state, self.linked.module_of(taker))
 
@@ -263,7 +281,7 @@ class _Query:
         calls = []
         for call in self.reach.of_kind(code.INDIRECT, self.values.function_blocks(taker)):
             query = _Query(self.values, through_memory=False, within_function=True)
-            state = _State(call, in_register(STACK_POINTER), call)
+            state = _ask(call, in_register(STACK_POINTER))
             targets = self.values.effects(call).indirect_target
             findings = query.run([s for target in targets for s in query._follow(state, target)])
             if any(isinstance(f.value, Target) and f.value.block == function for f in findings):

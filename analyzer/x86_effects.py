@@ -30,6 +30,7 @@ __all__ = [
     "Effects",
     "Value",
     "in_register",
+    "register_name",
 ]
 
 CONSTANT, IMAGE = 0, -1
@@ -74,6 +75,14 @@ class Value(NamedTuple):
         return Value(self.base, (*self.offsets[:-1], _signed(self.offsets[-1] + amount)))
 
 
+class Equality(NamedTuple):
+    """`register` holds `constant` if the block's branch goes to the address `holds_at`."""
+
+    register: int
+    constant: int
+    holds_at: int
+
+
 # None stands for a value that is not known.
 Choices = frozenset[Value | None]
 _UNKNOWN: Choices = frozenset([None])
@@ -81,6 +90,10 @@ _UNKNOWN: Choices = frozenset([None])
 
 def in_register(register: int) -> Value:
     return Value(register, (0,))
+
+
+def register_name(register: int) -> str:
+    return next(name.lower() for name, value in vars(Register).items() if value == register)
 
 
 def _signed(number: int) -> int:
@@ -105,6 +118,20 @@ def _either(groups: Iterable[Choices]) -> Choices:
     return choices if len(choices) <= _MAX_CHOICES else _UNKNOWN
 
 
+def _equality(test: Instruction, branch: Instruction) -> Equality | None:
+    register = test.op0_register
+    if branch.mnemonic not in (Mnemonic.JE, Mnemonic.JNE) or RegisterExt.size(register) < 4:
+        return None
+    if test.mnemonic == Mnemonic.TEST and test.op1_register == register:
+        constant = 0
+    elif test.mnemonic == Mnemonic.CMP and test.op1_kind in _IMMEDIATES:
+        constant = _signed(test.immediate(1))
+    else:
+        return None
+    holds_at = branch.near_branch_target if branch.mnemonic == Mnemonic.JE else branch.next_ip
+    return Equality(RegisterExt.full_register(register), constant, holds_at)
+
+
 class Effects:
     """The state just before the block's transfer of control. Only the low 32 bits are exact."""
 
@@ -116,7 +143,9 @@ class Effects:
         self.compared: set[Value | None] = set()
         self.sets_frame_pointer = False
         self.indirect_target = _UNKNOWN
-        for instruction in instructions(data, address):
+        decoded = list(instructions(data, address))
+        self.equality = _equality(*decoded[-2:]) if len(decoded) > 1 else None
+        for instruction in decoded:
             if instruction.flow_control not in _LEAVES_BLOCK:
                 self._run(instruction)
             elif instruction.op_count and instruction.op0_kind in (OpKind.REGISTER, OpKind.MEMORY):

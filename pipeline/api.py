@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from syslace.analyzer.deep import require_angr
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
 from syslace.analyzer.search import Search
@@ -73,6 +74,8 @@ def _recipe(
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         return tuple(dict.fromkeys(_locate(os.fspath(at), root, is_program) for at in listed))
 
+    if deep:
+        require_angr()
     if serving_at is not None:
         check_trigger(serving_at)
     (path,) = located([binary], is_program=True)

@@ -24,7 +24,9 @@ def analyze(path: str, recipe: Recipe, seen_files: Iterable[str], cache: bool = 
     root = Root(recipe.root)
     is_first = path == root.resolve(recipe.binary)
     with _without_garbage_collection():
-        return Analysis(path, root, recipe.libraries if is_first else (), seen_files, cache)
+        return Analysis(
+            path, root, recipe.libraries if is_first else (), seen_files, cache, recipe.deep
+        )
 
 
 def assemble(

@@ -1,0 +1,67 @@
+"""Emulates one function symbolically, and prints what a register can hold at an instruction."""
+
+import json
+import resource
+import sys
+from typing import Any
+
+import angr
+import claripy
+
+_MAX_BLOCKS = 400
+_MAX_NUMBERS = 24
+_MAX_SECONDS = 20
+_MAX_MEMORY = 3 << 30
+_VARIABLES = (".data", ".bss", ".noptrdata", ".noptrbss")
+
+
+def explore(path: str, start: int, goal: int, register: str) -> tuple[set[int], bool]:
+    """The values, and whether they are all."""
+    project = angr.Project(path, auto_load_libs=False, use_sim_procedures=False)
+    image = project.loader.main_object
+    shift = image.mapped_base - image.linked_base
+    state = project.factory.call_state(start + shift)
+    _forget_variables(state, [section for section in image.sections if section.name in _VARIABLES])
+    numbers: set[int] = set()
+    pending = [state]
+    for _ in range(_MAX_BLOCKS):
+        if not pending:
+            return numbers, bool(numbers) and bool(image.sections)
+        state = pending.pop(0)
+        if state.addr == project.simos.return_deadend:
+            continue
+        if state.addr == goal + shift:
+            found = state.solver.eval_upto(state.registers.load(register)[31:0], _MAX_NUMBERS + 1)
+            if len(found) > _MAX_NUMBERS:
+                break
+            numbers.update(found)
+        successors = project.factory.successors(state, extra_stop_points={goal + shift})
+        if successors.unconstrained_successors:
+            break
+        pending += successors.flat_successors
+    return numbers, False
+
+
+def _forget_variables(state: Any, sections: list[Any]) -> None:
+    """A variable may hold anything by the time that the function runs."""
+
+    def on_read(reader: Any) -> None:
+        address = reader.solver.eval(reader.inspect.mem_read_address)
+        if any(section.contains_addr(address) for section in sections):
+            reader.inspect.mem_read_expr = claripy.BVS(
+                "variable", len(reader.inspect.mem_read_expr)
+            )
+
+    state.inspect.b("mem_read", when=angr.BP_AFTER, action=on_read)
+
+
+if __name__ == "__main__":
+    limits = {
+        resource.RLIMIT_CPU: _MAX_SECONDS,
+        resource.RLIMIT_AS: _MAX_MEMORY,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, limit in limits.items():
+        resource.setrlimit(kind, (limit, limit))
+    values, complete = explore(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
+    print(json.dumps([sorted(values), complete]))
