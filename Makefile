@@ -5,7 +5,8 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
 
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
-TEST_PACKAGES := binutils curl g++ git libseccomp2 musl-tools openssl
+TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq libseccomp2 mawk \
+	musl-tools openssl perl ripgrep runc shfmt sqlite3 xz-utils
 
 NATIVE := runtime/native/filter.o
 PACKAGES := analyzer cli codegen pipeline policy runtime tracer
@@ -18,7 +19,7 @@ demo: all
 	@scripts/install-packages $(DEMO_PACKAGES)
 	@scripts/private-network demo/run
 
-test: all $(VENV)/.test
+test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
 	pytest $(PYTEST_FLAGS)
 
@@ -42,7 +43,7 @@ $(VENV)/.installed: setup.cfg setup.py | build-packages
 	$(VENV)/bin/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.deep $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
 	$(VENV)/bin/pip install --quiet --editable '.[$*]'
 	@touch $@
 

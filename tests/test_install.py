@@ -1,0 +1,89 @@
+"""syslace works away from its checkout, for an ordinary user too."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import REPOSITORY, execute, succeed
+
+NOBODY = 65534
+
+
+@pytest.fixture(scope="module")
+def clone(open_folder):
+    """The working tree as a commit, so that a file which git ignores is missing here too."""
+    folder = open_folder / "clone"
+    git = [
+        "git",
+        "-c",
+        f"safe.directory={REPOSITORY}",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@invalid",
+    ]
+    listed = succeed(
+        *git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY
+    )
+    for name in filter(lambda name: (REPOSITORY / name).is_file(), listed.stdout.split("\0")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, folder / name)
+    for words in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
+        succeed(*git, *words, cwd=folder)
+    return folder
+
+
+def install(folder, requirement):
+    succeed("/usr/bin/python3", "-m", "venv", folder, umask=0o022)
+    succeed(folder / "bin" / "pip", "install", requirement, umask=0o022, timeout=400)
+    return folder / "bin" / "syslace"
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, clone, open_folder):
+    requirement = f"git+file://{clone}"
+    if request.param == "wheel":
+        succeed(
+            sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", open_folder, clone, timeout=400
+        )
+        (requirement,) = open_folder.glob("syslace-*-py3-none-linux_x86_64.whl")
+    return install(open_folder / request.param, requirement)
+
+
+def test_an_ordinary_user_can_confine_cat(installed):
+    home = installed.parents[1] / "home"
+    home.mkdir()
+    (home / "file").write_text("hello")
+    as_user = {"cwd": home, "env": {"PATH": "/usr/bin", "HOME": str(home)}}
+    if os.geteuid() == 0:
+        os.chown(home, NOBODY, NOBODY)
+        as_user |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+    succeed(installed, "generate", "/usr/bin/cat", "-o", "cat.json", **as_user)
+    assert succeed(installed, "run", "cat.json", "--", "cat", "file", **as_user).stdout == "hello"
+    status = succeed(installed, "run", "cat.json", "--", "cat", "/proc/self/status", **as_user)
+    assert "Seccomp:\t2" in status.stdout
+    assert "needs root" in succeed(installed, "doctor", **as_user).stdout
+    refusal = execute(
+        installed, "run", "cat.json", "--backend", "ebpf", "--", "cat", "file", **as_user
+    )
+    assert (refusal.returncode, refusal.stdout) == (125, "")
+
+
+def test_the_installed_back_ends_work(installed, backend):
+    assert f"{backend:12} works" in succeed(installed, "doctor", cwd="/").stdout
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "package"),
+    [("CC", "no-cc", "gcc"), ("CLANG", "no-clang", "clang"), ("CC", "cc -nostdinc", "libbpf-dev")],
+)
+def test_a_missing_tool_is_reported_with_its_package(clone, variable, value, package):
+    command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", clone / "dist", clone]
+    merged = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    result = execute(*command, env={**os.environ, variable: value}, **merged)
+    (advice,) = [line for line in result.stdout.splitlines() if "apt-get install" in line]
+    assert result.returncode != 0
+    assert package in advice.split("apt-get install")[1].split()

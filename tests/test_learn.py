@@ -1,0 +1,100 @@
+"""What `learn` records, and how it ends when a run goes wrong."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import (
+    SYSLACE,
+    VISITOR,
+    assert_one_line_error,
+    compile_program,
+    is_alive,
+    show,
+    started,
+    succeed,
+    syslace,
+    wait_for,
+)
+from syslace.pipeline import learn, load_profile
+from syslace.tracer import session
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A command that notes its PID in the file `pid`, and then serves."""
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("requests")
+    (tmp_path / "old.json").write_text("old")
+    return ["sh", "-c", f"echo $$ >pid; exec {compile_program('server.c', tmp_path)}"]
+
+
+def server_is_alive():
+    with open("pid") as pid:
+        return is_alive(int(pid.read()))
+
+
+def test_a_program_with_no_steady_state_has_one_static_phase(tmp_path):
+    result = succeed(SYSLACE, "learn", "--", "cat", input="text", cwd=tmp_path)
+    assert result.stdout == "text"
+    (phase,) = load_profile(tmp_path / "cat.json").programs[0].phases.values()
+    assert phase.calls["read"].evidence == {"seen", "reachable"}
+    assert phase.calls["tgkill"].evidence == {"reachable"}
+
+
+def test_the_programs_that_a_run_starts_are_covered(tmp_path):
+    script = ["sh", "-c", "cd /usr/bin; ./echo hi | ./cat"]
+    succeed(SYSLACE, "learn", "-o", tmp_path / "p.json", "--", *script)
+    paths = {program.path for program in load_profile(tmp_path / "p.json").programs}
+    assert paths == {os.path.realpath("/bin/sh"), "/usr/bin/echo", "/usr/bin/cat"}
+    assert succeed(SYSLACE, "run", tmp_path / "p.json", "--", *script).stdout == "hi\n"
+
+
+def test_a_call_that_analysis_missed_is_added_and_reported(tmp_path):
+    command = [compile_program(VISITOR, tmp_path), "code", "made"]
+    (tmp_path / "code").write_bytes(bytes.fromhex("b853000000 beed010000 0f05 c3"))
+    learned = succeed(SYSLACE, "learn", "-o", "p.json", "--", *command, cwd=tmp_path)
+    assert "missed what the run did (mkdir" in learned.stderr
+    (tmp_path / "made").rmdir()
+    run = succeed(SYSLACE, "run", "p.json", "--", *command, cwd=tmp_path)
+    assert "origin is not enforced for mkdir" in run.stderr
+    assert (tmp_path / "made").is_dir()
+
+
+def test_a_failed_workload_learns_nothing(server, tmp_path):
+    result = syslace("learn", "-o", "old.json", "--workload", "exit 3", "--", *server)
+    assert_one_line_error(result, "workload failed with status 3")
+    assert (tmp_path / "old.json").read_text() == "old"
+    assert not server_is_alive()
+
+
+def test_a_command_that_ends_before_the_workload_is_an_error(tmp_path):
+    result = syslace("learn", "--workload", "true", "--", "false", cwd=tmp_path)
+    assert_one_line_error(result, "exited with status 1", "workload never ran")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_server_that_ignores_sigterm_is_killed(server, monkeypatch, caplog):
+    monkeypatch.setattr(session, "_SECONDS_TO_STOP", 1)
+    profile = learn([*server[:2], f"trap '' TERM; {server[2]}"], workload="true")
+    assert "ignored SIGTERM" in caplog.text
+    assert list(profile.programs[1].phases) == ["init", "serving"]
+    assert not server_is_alive()
+
+
+def test_ctrl_c_ends_a_run_with_no_workload(server, tmp_path):
+    command = [SYSLACE, "learn", "-o", "p.json", "--", *server]
+    with started(*command, stderr=subprocess.PIPE, start_new_session=True) as run:
+        (tmp_path / "requests").write_text("m")
+        wait_for((tmp_path / "made-while-serving").exists, "the request")
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(60) == 0, run.stderr.read()
+    assert not server_is_alive()
+    assert show("p.json")["phases"]
+
+
+def test_the_default_name_overwrites_nothing(tmp_path):
+    (tmp_path / "true.json").write_text("old")
+    assert_one_line_error(syslace("learn", "--", "true", cwd=tmp_path), "true.json exists")
