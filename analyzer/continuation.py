@@ -46,6 +46,7 @@ class Continuation:
         self._landing_points, self._entry = landing_points, entry
         targets = reach.indirect_targets
         self._lasting = (reach.taken.keys() | reach.assumed) - loader_startup - {main}
+        self._loader_startup = loader_startup
         self._after_loading = targets - loader_startup
         # Where main returns to is known: the C library's frames, for which the entry stub stands.
         self._unknown_callers = targets - {entry, main}
@@ -63,7 +64,10 @@ class Continuation:
         for function in set(map(function_of, frames)):
             points.update(self._landing_points.get(function, ()))
         resumed = None if precedes_main else self._resumed(points)
-        if resumed is None or (not stack and not frames.isdisjoint(self._unknown_callers)):
+        if not frames.isdisjoint(self._loader_startup if stack else self._unknown_callers):
+            # The place may be passed while the loader is still at work.
+            return Scope(reach.blocks, reach.indirect_targets, open_calls, places)
+        if resumed is None:
             everything = self._closure([*places, *self._after_loading], self._always)
             return Scope(everything, self._after_loading, open_calls, places)
         return Scope(self._closure(resumed, self._always), self._lasting, open_calls, resumed)

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.linked import Module, Target
-from syslace.analyzer.search import MissingLibrary, Search
+from syslace.analyzer.search import Library, Search
 from syslace.analyzer.values import Finding, Values
 from syslace.analyzer.x86_effects import CALL_ARGUMENTS
+from syslace.policy.errors import SyslaceError
 
 __all__ = ["Plugins"]
 
@@ -39,7 +40,9 @@ class Plugins:
 
     def add(self, name: str, parent: Module) -> None:
         """Load a plug-in, any of whose exports may then be called."""
-        library, mapped = self._search.load(name, parent.library)
+        self._enter(*self._search.load(name, parent.library))
+
+    def _enter(self, library: Library, mapped: list[Library]) -> None:
         added = self._linked.add(mapped)
         for module in added:
             self._reach.enter(module, at_startup=False)
@@ -133,10 +136,11 @@ class Plugins:
         for name in names:
             if self._is_new((name, parent)):
                 try:
-                    self.add(name, parent)
-                except MissingLibrary:
-                    # dlopen fails on it too.
+                    found = self._search.load(name, parent.library)
+                except SyslaceError:
+                    # It is missing or no library, so dlopen fails on it too.
                     continue
+                self._enter(*found)
 
     def _look_up(self, names: Iterable[str]) -> None:
         for name in sorted(names):

@@ -14,7 +14,7 @@ from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.root import Root
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["Library", "MissingLibrary", "Search"]
+__all__ = ["Library", "Search"]
 
 _GLIBC_FOLDERS = (
     "/lib/x86_64-linux-gnu",
@@ -29,10 +29,6 @@ _PART_OF_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
 _HWCAPS = ("x86-64-v4", "x86-64-v3", "x86-64-v2")
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_X86_64 = 0x303
-
-
-class MissingLibrary(SyslaceError):
-    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +96,7 @@ class Search:
     def _require(self, name: str, parent: Library) -> Library:
         library = self._find(name, parent)
         if library is None:
-            raise MissingLibrary(
+            raise SyslaceError(
                 f"{parent.path} needs the library {name[:256]}, which was not found; "
                 "install it, or put its folder in LD_LIBRARY_PATH"
             )

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse_arguments(words)
         status = commands.ACTIONS[arguments.action](arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
         return status
     except UsageError as error:
         _LOG.error(error)

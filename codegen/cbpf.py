@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from syslace.codegen.maps import CALLS_PER_PHASE, Standing, sites_of, standing_of
 from syslace.policy.profile import ArgumentRule, Origin, Phase
-from syslace.policy.syscalls import NAMES
+from syslace.policy.syscalls import ALWAYS_ENOSYS, NAMES, NEWER_FORMS
 
 __all__ = ["ALWAYS", "MAX_INSTRUCTIONS", "Filter", "Hold", "compile_filter"]
 
@@ -62,6 +62,9 @@ def compile_filter(
 ) -> Filter:
     def leaf(number: int) -> _Code:
         standing = standing_of(phase, number)
+        if standing == Standing.ENOSYS and NAMES.get(number) in NEWER_FORMS.keys() - ALWAYS_ENOSYS:
+            # An errno here would outrank a later program's filter that allows the call.
+            return [_TRACE]
         if standing != Standing.ALLOWED:
             return [{Standing.ENOSYS: _ENOSYS, Standing.INVISIBLE: _ALLOW}.get(standing, _TRACE)]
         name = NAMES[number]

@@ -28,6 +28,8 @@ def origins_of(step: Step, call: Call, unplaced: Collection[str]) -> frozenset[O
     """
     if isinstance(step.origin, Origin):
         return frozenset([step.origin])
+    if step.origin is None:
+        return None
     sites = (site for site in call.origins or () if site.file in unplaced)
     found = frozenset(site for site in sites if site.offset % _PAGE == step.origin % _PAGE)
     return found if found or step.call in VDSO_FALLBACKS else None
@@ -43,11 +45,8 @@ def admit(
     calls, misses = dict(calls), set()
     steps = [step for step in steps if step.call not in IO_URING | ALWAYS_ALLOWED]
     added = {step.call for step in steps} - calls.keys()
-    if added:
-        misses |= added
-        everything = frozenset(calls.keys() | added)
-        calls = {name: replace(c, successors=c.successors | added) for name, c in calls.items()}
-        calls |= dict.fromkeys(added, Call(_SEEN, everything, frozenset()))
+    misses |= added
+    calls |= dict.fromkeys(added, Call(_SEEN, frozenset(), frozenset()))
     for step in steps:
         call = calls[step.call]
         origins = origins_of(step, call, unplaced)
@@ -63,8 +62,15 @@ def admit(
         calls[step.call] = replace(call, evidence=call.evidence | _SEEN)
         previous = calls.get(step.previous or "")
         if step.previous and previous and step.call not in previous.successors:
-            misses.add(f"{step.call} after {step.previous}")
+            if added.isdisjoint([step.call, step.previous]):
+                misses.add(f"{step.call} after {step.previous}")
             calls[step.previous] = replace(previous, successors=previous.successors | {step.call})
+    # Nothing is known of the code around these, so they may come at any point.
+    unbound = added | {name for name, call in calls.items() if call.origins is None}
+    for name, call in calls.items():
+        calls[name] = replace(
+            call, successors=call.successors.union(calls if name in unbound else unbound)
+        )
     return calls, misses
 
 

@@ -74,10 +74,12 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[tuple[str, Wait]]) ->
         ): None
         for phase, wait in waits
     }
+    inherited = {call for phase, _, stack in distinct if phase == MASTER for call in stack}
     choices: dict[Origin | str, Choice] = {}
     # Where a master and its workers share a place, it leads to `serving`.
     for phase, call, stack in sorted(distinct, key=lambda wait: wait[0] != SERVING):
-        choice = _best_place(analysis, phase, stack) or Choice(Trigger(phase, call))
+        shared = inherited if phase == SERVING else set()
+        choice = _best_place(analysis, phase, stack, shared) or Choice(Trigger(phase, call))
         if analysis.blocks_at(choice.trigger.at):
             choices.setdefault(choice.trigger.at, choice)
     kept = sorted(choices.values(), key=lambda choice: choice.trigger.phase != MASTER)
@@ -89,20 +91,24 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[tuple[str, Wait]]) ->
     return kept[:MAX_ADDRESS_TRIGGERS]
 
 
-def _best_place(analysis: Analysis, phase: str, stack: tuple[int, ...]) -> Choice | None:
+def _best_place(
+    analysis: Analysis, phase: str, stack: tuple[int, ...], shared: set[int]
+) -> Choice | None:
     """The call on the stack after which least can run.
 
-    An inner frame may also be used during start-up, and an outer one begins too early.
+    An inner frame may also be used during start-up, and an outer one begins too early. Frames that
+    are `shared` with a master are a last resort, and of equals the C library's come last.
     """
-    sizes = []
-    for depth in range(1, len(stack)):
-        place = analysis.linked.last(stack[depth])
+    ranked = []
+    for depth, call in enumerate(stack[1:], 1):
+        place = analysis.linked.last(call)
         if blocks := analysis.blocks_at(place):
-            scope = analysis.continuation.after(blocks, stack[depth:])
-            sizes.append((scope.blocks.count(1), depth, place))
-    if not sizes:
+            size = analysis.continuation.after(blocks, stack[depth:]).blocks.count(1)
+            in_c_library = analysis.linked.module_of(call).is_c_library
+            ranked.append((call in shared, size, in_c_library, depth, place))
+    if not ranked:
         return None
-    _, depth, place = min(sizes)
+    *_, depth, place = min(ranked)
     return Choice(Trigger(phase, place), stack[depth:])
 
 

@@ -90,8 +90,9 @@ OTHER_WAITS = _group(
 )
 
 DANGEROUS = EXEC | _group(
-    "bpf chroot delete_module finit_module init_module kexec_file_load kexec_load mount "
-    "pivot_root process_vm_writev ptrace setns unshare"
+    "bpf chroot delete_module finit_module fsconfig fsmount fsopen fspick init_module "
+    "kexec_file_load kexec_load mount mount_setattr move_mount open_tree open_tree_attr pivot_root "
+    "process_vm_writev ptrace setns umount2 unshare"
 )
 
 # Call to (argument index, bits that count). The kernel reads 32 bits of each.

@@ -21,12 +21,13 @@ class Step(NamedTuple):
     """A call and its context.
 
     `previous` is None where any call may follow. `origin` is the bare address of the instruction
-    if no mapping in the trace covers it. `argument` holds the bits that CONSTRAINABLE names.
+    if no mapping in the trace covers it, and None if even that is not known.
+    `argument` holds the bits that CONSTRAINABLE names.
     """
 
     previous: str | None
     call: str
-    origin: Origin | int
+    origin: Origin | int | None
     argument: int | None
 
 

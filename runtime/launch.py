@@ -59,9 +59,11 @@ def run(
     protection.check_required(shortfalls, required, options)
     arguments, _ = supervisor_command(profile, filters, options, command)
     _LOG.info(protection.describe(shortfalls, options, as_root=os.geteuid() == 0))
-    # Python ignores these, and the command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    # Python ignores these, and does not remember whether they were ignored before. systemd's
+    # services expect to find SIGPIPE ignored.
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    if os.environ.get("SYSTEMD_EXEC_PID") != str(os.getpid()):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execve(arguments[0], arguments, original_environment())
     except OSError as error:

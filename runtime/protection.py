@@ -21,6 +21,7 @@ class Shortfall(NamedTuple):
     kind: str
     level: Level
     where: str = ""
+    remedy: str = "use --backend ebpf as root"
 
     def __str__(self) -> str:
         level = "detected, not prevented" if self.level == Level.DETECTED else "not enforced"
@@ -31,7 +32,7 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
     """The kinds of rule that are less than prevented."""
     if options.audit:
         kinds = ("set", "flow", "origin", "argument")
-        return [Shortfall(kind, Level.NOT_ENFORCED, " (--audit)") for kind in kinds]
+        return [Shortfall(kind, Level.NOT_ENFORCED, " (--audit)", "drop --audit") for kind in kinds]
     level = Level.DETECTED if options.backend == EBPF else Level.NOT_ENFORCED
     found = [Shortfall("flow", level)]
     unchecked = [
@@ -49,7 +50,10 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
         if call.origins is None
     }
     if anywhere:
-        found.append(Shortfall("origin", Level.NOT_ENFORCED, f" for {', '.join(sorted(anywhere))}"))
+        where = f" for {', '.join(sorted(anywhere))}"
+        found.append(
+            Shortfall("origin", Level.NOT_ENFORCED, where, "make the profile with 'generate'")
+        )
     return found
 
 
@@ -63,9 +67,7 @@ def describe(found: Iterable[Shortfall], options: Options, as_root: bool) -> str
 def check_required(found: Iterable[Shortfall], required: Iterable[str], options: Options) -> None:
     for shortfall in found:
         if shortfall.kind in required and shortfall.level == Level.NOT_ENFORCED:
-            remedy = "drop --audit" if options.audit else "use --backend ebpf as root"
-            remedy = "learn again" if options.backend == EBPF and not options.audit else remedy
             raise SyslaceError(
-                f"on the {options.backend} back end, {shortfall}; {remedy}, "
+                f"on the {options.backend} back end, {shortfall}; {shortfall.remedy}, "
                 f"or drop --require {shortfall.kind}"
             )

@@ -25,6 +25,8 @@ SOURCES = [
     "rare_paths.c",
     "exceptions.cc",
     "dispatch.c",
+    "own_filter.c",
+    "quiet_child.c",
 ]
 BUILDS = [
     ("-O0",),

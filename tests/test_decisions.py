@@ -13,11 +13,12 @@ from support.strategies import FILES, profiles
 from syslace.codegen.cbpf import compile_filter
 from syslace.policy.evaluator import Request, Thread, Verdict, judge
 from syslace.policy.profile import VDSO, ArgumentRule, Call, Origin, Phase
-from syslace.policy.syscalls import NAMES, NUMBERS
+from syslace.policy.syscalls import NAMES, NEWER_FORMS, NUMBERS
 from syslace.runtime.filters import choose_filters, vdso_sites
 from syslace.runtime.options import Options
 from syslace.runtime.plan import pack_plan, plan_files
 
+ANSWERED_BY_SUPERVISOR = {0xFFFFFFFF, *(NUMBERS[name] for name in NEWER_FORMS if name != "clone3")}
 SITE = Origin("/lib/libc.so", 0x10)
 
 
@@ -143,8 +144,7 @@ def assert_filter_agrees(phase, seed):
     for attempt in attempts(phase, seed):
         verdict = judge(phase, attempt, Thread(handlers=1))
         expected = {Verdict.ALLOW: cbpf.ALLOW, Verdict.ENOSYS: cbpf.ENOSYS}.get(verdict, cbpf.TRACE)
-        if attempt.number == 0xFFFFFFFF:
-            # The supervisor marks a refused call with this number, and sets its own errno.
+        if expected == cbpf.ENOSYS and attempt.number in ANSWERED_BY_SUPERVISOR:
             expected = cbpf.TRACE
         arch = cbpf.X86_64 if attempt.native else cbpf.I386
         ip = ip_of(attempt.origin)

@@ -60,6 +60,10 @@ def test_a_call_that_analysis_missed_is_added_and_reported(tmp_path):
     (tmp_path / "made").rmdir()
     run = succeed(SYSLACE, "run", "p.json", "--", *command, cwd=tmp_path)
     assert "origin is not enforced for mkdir" in run.stderr
+    (tmp_path / "made").rmdir()
+    compile_program(VISITOR, tmp_path, "-O1")
+    upgraded = succeed(SYSLACE, "run", "p.json", "--", *command, cwd=tmp_path)
+    assert "analyzing again" in upgraded.stderr
     assert (tmp_path / "made").is_dir()
 
 

@@ -68,6 +68,12 @@ def test_dlopen_and_dlsym_with_constant_names(tmp_path, backend, caplog):
     succeed(SYSLACE, "run", tmp_path / "p.json", "--backend", backend, "--", binary)
 
 
+def test_a_constant_name_that_is_no_library_is_passed_over(tmp_path):
+    (tmp_path / "script.so").write_text("/* GNU ld script */")
+    binary = compile_program("opener.c", tmp_path, f'-DPLUGIN="{tmp_path / "script.so"}"')
+    assert "getpgrp" in allowed(generate(binary))
+
+
 def test_a_plugin_that_analysis_cannot_name(tmp_path, caplog):
     plugin = library(tmp_path / "plugin.so", "getsid")
     binary = compile_program("opener.c", tmp_path, "-DPLUGIN=argv[1]")

@@ -97,6 +97,11 @@ def test_a_named_trigger_ends_start_up(serve, server, tmp_path, trigger):
     assert [phase for _, _, phase in entries] == ["serving"]
 
 
+def test_a_trigger_that_the_loader_fires_still_lets_the_program_start(serve, server, tmp_path):
+    profile = generate(server, tmp_path / "named.json", "--serving-at", "syscall:read")
+    assert serve(b"m", profile=profile) == (0, [], {"made-while-serving"})
+
+
 def test_a_traced_profile_denies_what_the_workload_left_out(serve, server, tmp_path):
     profile = learn(server, tmp_path, "--mode", "traced")
     assert serve(b"xm", profile=profile) == (VIOLATION, [("mkdir", "set", "serving")], set())

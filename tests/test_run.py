@@ -16,6 +16,7 @@ from support import (
     execute,
     generate,
     is_alive,
+    machine,
     read_log,
     started,
     succeed,
@@ -26,7 +27,7 @@ from support import (
 
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):
-    execs = [word for name in ("cat", "env", "sleep") for word in ("--exec", name)]
+    execs = [word for name in ("cat", "env", "sleep", "stat") for word in ("--exec", name)]
     return generate("/bin/sh", tmp_path_factory.mktemp("shell") / "sh.json", *execs)
 
 
@@ -76,6 +77,43 @@ def test_run_waits_for_a_child_that_outlives_the_command(confined, tmp_path):
     assert (tmp_path / "late").exists()
 
 
+def test_run_does_not_wait_for_children_from_before_it_began(confined):
+    script = 'sleep 200 <&- >&- 2>&- & echo $!; exec "$@"'
+    stranger = int(succeed("sh", "-c", script, "sh", *confined("sleep", "0"), timeout=30).stdout)
+    assert is_alive(stranger)
+    os.kill(stranger, signal.SIGKILL)
+
+
+def test_a_signal_to_the_whole_group_arrives_once(program, backend):
+    binary, profile = program("signal_count.c")
+    command = [SYSLACE, "run", profile, "--backend", backend, "--", binary]
+    with started(*command, stdout=subprocess.PIPE, start_new_session=True) as run:
+        assert run.stdout.readline() == "ready\n"
+        os.killpg(run.pid, signal.SIGRTMIN)
+        assert run.stdout.read() == "1\n"
+
+
+def test_systemds_sockets_are_addressed_to_the_command(confined):
+    command = confined("sh", "-c", 'test "$LISTEN_PID" = $$')
+    assert execute("sh", "-c", 'LISTEN_PID=$$ exec "$@"', "sh", *command).returncode == 0
+
+
+def test_a_parents_filter_does_not_hide_a_newer_call_from_its_child(confined):
+    birth_time = ["stat", "-c", "%w", "/usr"]
+    assert succeed(*confined("env", *birth_time)).stdout == succeed(*birth_time).stdout
+
+
+def test_exec_after_setuid_works_without_cap_sys_ptrace(tmp_path):
+    machine.require_root()
+    profile = generate("/usr/bin/setpriv", tmp_path / "p.json", "--exec", "/usr/bin/id")
+    command = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "id", "-u"]
+    result = succeed(
+        "setpriv", "--bounding-set=-sys_ptrace", SYSLACE, "run", profile, "--", *command
+    )
+    assert result.stdout == "65534\n"
+    assert "warning" not in result.stderr
+
+
 def test_the_tree_dies_with_the_supervisor(confined):
     with started(*confined("sh", "-c", "sleep 60 & sleep 60")) as run:
         (command,) = wait_for(lambda: children_of(run.pid), "the command")
@@ -107,6 +145,12 @@ def test_a_command_that_is_not_covered_is_refused(shell, tmp_path, command, caus
     result = syslace("run", shell, "--", command, "made", cwd=tmp_path)
     assert_one_line_error(result, cause, status=FAILED)
     assert not (tmp_path / "made").exists()
+
+
+def test_a_programs_own_filter_works_before_any_trigger(backend, tmp_path):
+    binary = compile_program("own_filter.c", tmp_path)
+    profile = generate(binary, tmp_path / "p.json", "--serving-at", "syscall:exit_group")
+    assert syslace("run", profile, "--backend", backend, "--", binary).returncode == 0
 
 
 def test_a_child_cannot_ask_to_go_untraced(backend, tmp_path):

@@ -19,6 +19,7 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _DESCRIBED_FD = re.compile(r"<((?:[^>\\]|\\.)*)>")
 _CLONE3_FLAGS = re.compile(r"flags=(0x[0-9a-f]+|\d+)")
 _MMAP = re.compile(r"\w+, (\d+), (\w+), [^,]+, (.*), (\w+)$")
+_OWN_DESCRIPTORS = ("/dev/fd/", "/proc/self/fd/")
 _OWN_IMAGE = ("/proc/self/exe", "/proc/thread-self/exe")
 
 
@@ -162,6 +163,9 @@ def _exec_target(process: Process, call: Call) -> str:
         folder = unquote(fd[1])
     if process.image is not None and path in (*_OWN_IMAGE, f"/proc/{process.pid}/exe"):
         return process.image.program
+    if path.startswith(_OWN_DESCRIPTORS):
+        # Those are the process's descriptors, not ours. This works for as long as it lives.
+        return os.path.realpath(f"/proc/{process.pid}/exe")
     return image_of(os.path.join(folder, path) if path else folder)
 
 

@@ -29,9 +29,21 @@ void calls_kill(struct process *process)
 		die("cannot kill process %d: %m; give syslace CAP_KILL", process->pid);
 }
 
-static void refuse(struct task *task, int error)
+/* The errno is set when the call ends, since another filter may answer it first. */
+static void refuse(struct task *task, const struct call *call, int error)
 {
-	if ((SET_REGISTER(task, orig_rax, -1) || SET_REGISTER(task, rax, -error)) && errno != ESRCH)
+	long failed;
+
+	task->answer = error;
+	/* Another filter may kill for the number -1. A clone3 with a size of 0 does nothing either. */
+	task->restores_rsi = call->nr == SYS_clone3 && !call->foreign;
+	if (task->restores_rsi) {
+		task->saved.rsi = call->args[1];
+		failed = SET_REGISTER(task, rsi, 0);
+	} else {
+		failed = SET_REGISTER(task, orig_rax, -1);
+	}
+	if (failed && errno != ESRCH)
 		die("cannot refuse a call of process %d: %m", task->process->pid);
 }
 
@@ -76,14 +88,14 @@ static void enforce(struct task *task, const struct call *call)
 	};
 
 	if (seen.verdict >= VERDICT_SET && !plan.options.audit) {
-		refuse(task, EPERM);
+		refuse(task, call, EPERM);
 		report_call(process, &seen, plan.options.answer_errno ? OUTCOME_REFUSED : OUTCOME_KILLED_BEFORE);
 		if (!plan.options.answer_errno)
 			calls_kill(process);
 		/* The program goes on from a place that the matrix may not know. */
 		task->state->previous = NO_ROW;
 	} else if (seen.verdict == VERDICT_ENOSYS || (!call->foreign && !keep_in_sight(task, call))) {
-		refuse(task, ENOSYS);
+		refuse(task, call, ENOSYS);
 	} else {
 		if (seen.verdict >= VERDICT_SET || (seen.verdict == VERDICT_UNSEEN && !process->late))
 			report_call(process, &seen, OUTCOME_LET_THROUGH);
@@ -113,6 +125,26 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 		enforce(task, &call);
 }
 
+static void on_exit_from_call(struct task *task, long result)
+{
+	struct process *process = task->process;
+
+	if (process->injector == task) {
+		inject_finish(task, result);
+	} else if (task->answer) {
+		SET_REGISTER(task, rax, -task->answer);
+		if (task->restores_rsi)
+			SET_REGISTER(task, rsi, task->saved.rsi);
+	} else if (task->maps_code && !ranges_refresh(task)) {
+		SAY_ONCE("warning: process %d loaded code that syslace may not inspect without "
+			 "CAP_SYS_PTRACE, so origins are not enforced in it", process->pid);
+		process->state->origins_unknown = true;
+	}
+	task->answer = 0;
+	task->maps_code = false;
+	task->state->held = false;
+}
+
 void calls_on_stop(struct task *task)
 {
 	struct __ptrace_syscall_info info;
@@ -123,16 +155,10 @@ void calls_on_stop(struct task *task)
 			    task->process->pid);
 		return;
 	}
-	if (info.op != PTRACE_SYSCALL_INFO_EXIT) {
+	if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+		on_exit_from_call(task, info.exit.rval);
+	else
 		on_entry(task, &info);
-		return;
-	}
-	if (task->process->injector == task)
-		inject_finish(task, info.exit.rval);
-	else if (task->maps_code)
-		ranges_refresh(task);
-	task->maps_code = false;
-	task->state->held = false;
 }
 
 void calls_on_detection(const struct violation *violation)

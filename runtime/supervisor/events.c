@@ -94,6 +94,7 @@ static void on_exec(struct task *task)
 	task->process->injector = NULL;
 	*task->state = (struct thread_state){ .process = task->state->process, .previous = NO_ROW };
 	task->maps_code = task->has_breakpoints = false;
+	task->answer = 0;
 	if (!phases_begin_image(task, path, sizeof(path))) {
 		if (!command_has_begun)
 			die("the command started %s, which the profile does not cover; add it with --exec", path);
@@ -110,10 +111,10 @@ static void on_stop(struct task *task, int status)
 {
 	int signal = WSTOPSIG(status), event = status >> 16, to_deliver = 0;
 
+	if (event == PTRACE_EVENT_STOP && task->process == command)
+		signals_on_command_state(signal != SIGTRAP);
 	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
 		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
-		if (task->process == command)
-			signals_on_command_stop(signal);
 		return;
 	}
 	if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
@@ -123,7 +124,7 @@ static void on_stop(struct task *task, int status)
 	else if (event == PTRACE_EVENT_SECCOMP || signal == SYSCALL_STOP)
 		calls_on_stop(task);
 	else if (!event && !(signal == SIGTRAP && phases_on_trap(task)))
-		to_deliver = signal;
+		to_deliver = signals_on_delivery(task, signal);
 	resume(task, to_deliver);
 }
 
@@ -152,6 +153,9 @@ static int handle_next(void)
 	struct task *task;
 	int status;
 
+	/* Children that the supervisor's process had before it became the supervisor do not count. */
+	if (!all_processes && !unclaimed)
+		return -1;
 	/* Look first: a thread must lose its mark before its ID is free for a stranger. */
 	if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL))
 		return errno == ECHILD ? -1 : 0;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -17,6 +18,16 @@
 
 static int release_fd;
 
+/* systemd addresses sockets and the watchdog to the process that it started, which is our parent. */
+static void inherit_pid_variable(const char *name)
+{
+	char own[16];
+
+	snprintf(own, sizeof(own), "%d", getpid());
+	if (getenv(name) && atoi(getenv(name)) == getppid())
+		setenv(name, own, 1);
+}
+
 static void __attribute__((noreturn)) become_command(int gate, const char *path, char **argv)
 {
 	char released;
@@ -26,6 +37,8 @@ static void __attribute__((noreturn)) become_command(int gate, const char *path,
 		_exit(EXIT_SYSLACE_FAILED);
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		die("cannot set no_new_privs: %m; run 'syslace doctor'");
+	inherit_pid_variable("LISTEN_PID");
+	inherit_pid_variable("WATCHDOG_PID");
 	execv(path, argv);
 	die("cannot start %s: %m; check that it is executable", path);
 }

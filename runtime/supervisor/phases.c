@@ -39,23 +39,24 @@ static void enter_phase(struct process *process, __u32 phase)
 	process->version++;
 }
 
-static __u32 first_phase_of_image(pid_t pid, char *path, size_t size)
+static __u32 first_phase_of_image(const struct process *process, char *path, size_t size)
 {
 	struct stat image = {};
 	char link[64];
-	bool replaced;
 	ssize_t length;
 	__u32 file;
 
-	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	snprintf(link, sizeof(link), "/proc/%d/exe", process->pid);
+	process_borrow_identity(process);
 	length = readlink(link, path, size - 1);
+	stat(link, &image);
+	process_return_identity();
 	if (length < 0) {
-		snprintf(path, size, "an unreadable program");
+		snprintf(path, size, "a program that syslace may not inspect without CAP_SYS_PTRACE");
 		return NO_PHASE;
 	}
 	path[length] = '\0';
-	stat(link, &image);
-	file = ranges_identify(path, image.st_dev, image.st_ino, &replaced);
+	file = ranges_identify(path, image.st_dev, image.st_ino);
 	for (size_t i = 0; i < plan.programs.count; i++)
 		if (plan.programs.items[i].file == file)
 			return plan.programs.items[i].first_phase;
@@ -65,7 +66,7 @@ static __u32 first_phase_of_image(pid_t pid, char *path, size_t size)
 bool phases_begin_image(struct task *task, char *path, size_t size)
 {
 	struct process *process = task->process;
-	__u32 old = process->state->phase, phase = first_phase_of_image(process->pid, path, size);
+	__u32 old = process->state->phase, phase = first_phase_of_image(process, path, size);
 	/* A filter outlives exec, and one that names no address still fits. */
 	bool keeps_filter = process->filtered && phase == old && !plan.phases.items[old].patches;
 

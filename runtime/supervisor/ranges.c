@@ -39,26 +39,28 @@ static bool names_file(const char *path, __u32 file)
 	       (!path[length] || !strcmp(path + length, DELETED));
 }
 
-static bool has_changed(__u32 file)
+/* Whether the mapped `inode` holds other contents than the file did when the run began. */
+static bool is_replacement(__u32 file, ino_t inode)
 {
+	const struct stat *then = &originals[file];
 	struct stat now;
 
-	return !stat(plan_file_path(file), &now) && now.st_ino != originals[file].st_ino;
+	if (!then->st_ino || stat(plan_file_path(file), &now))
+		return false;
+	if (now.st_ino != then->st_ino)
+		return inode != then->st_ino;
+	return now.st_size != then->st_size || now.st_mtime != then->st_mtime;
 }
 
-__u32 ranges_identify(const char *path, dev_t device, ino_t inode, bool *replaced)
+__u32 ranges_identify(const char *path, dev_t device, ino_t inode)
 {
-	*replaced = false;
 	for (size_t file = 0; inode && file < plan.file_paths.count; file++)
 		if (originals[file].st_dev == device && originals[file].st_ino == inode)
 			return file;
 	/* On overlay and btrfs mounts, /proc gives another device than stat does. */
-	for (size_t file = 0; file < plan.file_paths.count; file++) {
-		if (names_file(path, file)) {
-			*replaced = inode != originals[file].st_ino && has_changed(file);
+	for (size_t file = 0; file < plan.file_paths.count; file++)
+		if (names_file(path, file))
 			return file;
-		}
-	}
 	return NO_FILE;
 }
 
@@ -68,7 +70,6 @@ static void add_line(struct found *found, char *line)
 	unsigned int major, minor;
 	struct code_range *last = found->count ? &found->ranges[found->count - 1] : NULL;
 	char access[5];
-	bool replaced;
 	int path;
 	__u32 file;
 
@@ -76,10 +77,10 @@ static void add_line(struct found *found, char *line)
 	if (sscanf(line, "%lx-%lx %4s %lx %x:%x %lu %n", &start, &end, access, &offset, &major, &minor,
 		   &inode, &path) != 7 || access[2] != 'x')
 		return;
-	file = ranges_identify(line + path, makedev(major, minor), inode, &replaced);
+	file = ranges_identify(line + path, makedev(major, minor), inode);
 	if (file == NO_FILE)
 		return;
-	if (replaced) {
+	if (is_replacement(file, inode)) {
 		SAY_ONCE("warning: %s was replaced while the command ran, so its origins and triggers "
 			 "are not enforced in new processes; restart the command", plan_file_path(file));
 		file = ANY_FILE;
@@ -146,18 +147,20 @@ static bool publish(struct code_range *ranges, const struct found *found)
 	return complete;
 }
 
-void ranges_refresh(struct task *task)
+bool ranges_refresh(struct task *task)
 {
 	struct process *process = task->process;
 	struct found found = {};
 
+	if (!read_maps(task, &found))
+		return false;
 	process->version++;
-	/* If the maps cannot be read, the ranges inherited from the parent stand. */
-	if (read_maps(task, &found) && !publish(process->state->ranges, &found)) {
+	if (!publish(process->state->ranges, &found)) {
 		SAY_ONCE("warning: process %d maps over %d files that make system calls, "
 			 "so origins are not enforced in it", process->pid, MAX_RANGES);
 		process->state->origins_unknown = true;
 	}
+	return true;
 }
 
 __u64 ranges_address(const struct process_state *process, __u32 file, __u32 offset)

@@ -1,11 +1,21 @@
 #include "signals.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <stddef.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "message.h"
 
+#define COPY_MILLISECONDS 200
+/* The kernel's own code for a call that it restarts if no handler runs. */
+#define ERESTARTNOHAND 514L
+
+/* By signal, who last sent it to the supervisor. */
+static pid_t senders[NSIG];
 /* For job control, the supervisor stops once it and the command have both had a stop signal. */
 static bool asked_to_stop, command_stopped;
 
@@ -36,19 +46,63 @@ static void follow_command(void)
 	}
 }
 
-void signals_on_command_stop(int signal)
+void signals_on_command_state(bool stopped)
 {
-	command_stopped = is_terminal_stop(signal);
+	command_stopped = stopped;
 	follow_command();
+}
+
+/* What is sent to a whole group or service arrives both directly and through the supervisor. */
+static bool is_second_copy(struct process *process, const siginfo_t *info)
+{
+	struct delivery before = process->last_delivery, now = { .signal = info->si_signo };
+	struct timespec clock;
+
+	clock_gettime(CLOCK_MONOTONIC, &clock);
+	now.milliseconds = clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
+	now.forwarded = info->si_pid == getpid();
+	now.sender = now.forwarded ? senders[now.signal] : info->si_pid;
+	if (before.signal == now.signal && before.sender == now.sender &&
+	    before.forwarded != now.forwarded && now.milliseconds - before.milliseconds < COPY_MILLISECONDS) {
+		process->last_delivery.signal = 0;
+		return true;
+	}
+	process->last_delivery = now;
+	return false;
+}
+
+/* ptrace wakes a thread even for a signal that it ignores, and epoll does not restart by itself. */
+static void restart_unless_handled(const struct task *task)
+{
+	struct user_regs_struct regs;
+
+	if (!ptrace(PTRACE_GETREGS, task->tid, 0, &regs) && (long)regs.rax == -EINTR &&
+	    (regs.orig_rax == SYS_epoll_wait || regs.orig_rax == SYS_epoll_pwait) && (int)regs.r10 < 0)
+		ptrace(PTRACE_POKEUSER, task->tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
+}
+
+int signals_on_delivery(struct task *task, int signal)
+{
+	siginfo_t info;
+
+	restart_unless_handled(task);
+	if (!ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) && info.si_code == SI_USER &&
+	    is_second_copy(task->process, &info))
+		return 0;
+	return signal;
 }
 
 static void send_to(const struct process *process, const struct signalfd_siginfo *info)
 {
+	int signal = info->ssi_signo;
 	/* A terminal signals our whole group, except that a hang-up goes to the session leader alone. */
-	bool is_hangup = info->ssi_signo == SIGHUP && getsid(0) == getpid();
+	bool to_group = info->ssi_code == SI_KERNEL &&
+			(is_terminal_stop(signal) || signal == SIGINT || signal == SIGQUIT ||
+			 signal == SIGWINCH || (signal == SIGHUP && getsid(0) != getpid()));
 
-	if (info->ssi_code != SI_KERNEL || is_hangup || getpgid(process->pid) != getpgrp())
-		kill(process->pid, info->ssi_signo);
+	senders[signal] = info->ssi_pid;
+	if (!to_group || getpgid(process->pid) != getpgrp())
+		kill(process->pid, signal);
 }
 
 void signals_forward(int fd, const struct process *command)

@@ -8,7 +8,9 @@
 int signals_open(void);
 /* `command` is NULL once the first process has exited. */
 void signals_forward(int fd, const struct process *command);
-/* The command's process has stopped for `signal`. */
-void signals_on_command_stop(int signal);
+/* The command's process has stopped or gone on. */
+void signals_on_command_state(bool stopped);
+/* Returns the signal to deliver, or 0 if it is the second copy of one. */
+int signals_on_delivery(struct task *task, int signal);
 
 #endif

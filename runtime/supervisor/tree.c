@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "backend.h"
@@ -151,11 +153,31 @@ static int open_proc_file(pid_t pid, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
+void process_borrow_identity(const struct process *process)
+{
+	struct stat owner;
+	char path[64], target;
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", process->pid);
+	if (readlink(path, &target, 1) < 0 && !lstat(path, &owner)) {
+		setfsgid(owner.st_gid);
+		setfsuid(owner.st_uid);
+	}
+}
+
+void process_return_identity(void)
+{
+	setfsuid(geteuid());
+	setfsgid(getegid());
+}
+
 void process_open_files(struct process *process)
 {
 	close_files(process);
+	process_borrow_identity(process);
 	process->maps_fd = open_proc_file(process->pid, "maps", O_RDONLY);
 	process->memory_fd = open_proc_file(process->pid, "mem", O_RDWR);
+	process_return_identity();
 }
 
 bool process_has_living_parent(const struct process *process)

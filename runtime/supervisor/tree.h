@@ -9,6 +9,13 @@
 
 #include "state.h"
 
+struct delivery {
+	int signal;
+	pid_t sender;
+	bool forwarded;
+	long milliseconds;
+};
+
 struct process {
 	pid_t pid;
 	/* Unlike a PID, never reused. */
@@ -27,6 +34,7 @@ struct process {
 	struct task *injector;
 	unsigned long filter_address;
 	__u32 filter_phase;
+	struct delivery last_delivery;
 	struct process *next, **link;
 };
 
@@ -43,6 +51,10 @@ struct task {
 	unsigned int armed_version;
 	bool has_breakpoints;
 	bool maps_code;
+	/* The errno that the current call is to end with, or 0. */
+	int answer;
+	/* A register that was changed for the current call, to be put back. */
+	bool restores_rsi;
 	struct user_regs_struct saved;
 	struct task *next;
 };
@@ -61,6 +73,9 @@ void tasks_for_each(void (*visit)(struct task *));
 /* A copy of `parent`, or with none a process that has no policy yet. */
 struct process *process_create(pid_t pid, const struct process *parent);
 void process_open_files(struct process *process);
+/* Root without CAP_SYS_PTRACE can look into /proc/PID only as that process's user. */
+void process_borrow_identity(const struct process *process);
+void process_return_identity(void);
 bool process_has_living_parent(const struct process *process);
 
 #endif
