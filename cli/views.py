@@ -38,7 +38,7 @@ def as_json(profile: Profile, wanted: str | None) -> str:
         "mode": profile.mode,
         "phases": {name: _phase_json(phase) for name, phase in _phases(program, wanted).items()},
         "triggers": [{"phase": trigger.phase, "at": str(trigger)} for trigger in program.triggers],
-        "files": dict(profile.files),
+        "files": dict(sorted(profile.files.items())),
         "assumptions": profile.assumptions,
     }
     return json.dumps(document, indent=2)

@@ -67,6 +67,16 @@ def test_a_call_that_analysis_missed_is_added_and_reported(tmp_path):
     assert (tmp_path / "made").is_dir()
 
 
+def test_the_workload_waits_for_a_slow_start(server):
+    command = [*server[:2], f"sleep 3; {server[2]}"]
+    profile = learn(command, workload="test -s pid")
+    assert [list(program.phases) for program in profile.programs] == [
+        ["main"],
+        ["main"],
+        ["init", "serving"],
+    ]
+
+
 def test_a_failed_workload_learns_nothing(server, tmp_path):
     result = syslace("learn", "-o", "old.json", "--workload", "exit 3", "--", *server)
     assert_one_line_error(result, "workload failed with status 3")

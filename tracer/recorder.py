@@ -48,6 +48,7 @@ class Recorder:
         self.first: Process | None = None
         # Rises whenever the tree does something that it has not done before.
         self.novelty = 0
+        self.has_bound = False
         self._folder = folder
         self._known: set[tuple[str, str, object]] = set()
         # A child's first lines can come before its parent's result.
@@ -102,6 +103,7 @@ class Recorder:
         key = (image.program, name, origin if isinstance(origin, tuple) else None)
         self.novelty += key not in self._known
         self._known.add(key)
+        self.has_bound |= name in ("bind", "listen")
 
     def _finish(self, task: Task, result: Return, time: float) -> None:
         call, task.pending = task.pending, None

@@ -1,0 +1,50 @@
+"""What /proc says of a traced process."""
+
+import os
+
+from syslace.policy.syscalls import NAMES
+from syslace.policy.trace import Mapping, Snapshot
+
+__all__ = ["processor_seconds", "take_snapshot"]
+
+_STACK_BYTES = 1 << 20
+
+
+def processor_seconds(pid: int) -> float:
+    try:
+        user, system = _status(pid)[11:13]
+    except OSError:
+        return 0
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def take_snapshot(pid: int, call: str) -> Snapshot | None:
+    """None unless the main thread is asleep in `call` throughout. OSError if we may not look."""
+    if _status(pid)[0] != "S":
+        return None
+    before = _read(pid, "syscall")
+    number, *registers = before.split()
+    if not number.isdigit() or NAMES.get(int(number)) != call:
+        return None
+    stack_pointer, instruction_pointer = (int(register, 16) for register in registers[-2:])
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        stack = os.pread(memory.fileno(), _STACK_BYTES, stack_pointer)
+    mappings = []
+    for line in _read(pid, "maps").splitlines():
+        extent, access, offset, *rest = line.split(maxsplit=5)
+        if "x" in access and len(rest) == 3:
+            start, end = (int(address, 16) for address in extent.split("-"))
+            mappings.append(Mapping(start, end, rest[2], int(offset, 16)))
+    if _read(pid, "syscall") != before:
+        return None
+    return Snapshot(instruction_pointer, stack_pointer, stack, tuple(mappings))
+
+
+def _status(pid: int) -> list[str]:
+    """The fields of `stat` from the state on. The name before them may hold anything."""
+    return _read(pid, "stat").rpartition(")")[2].split()
+
+
+def _read(pid: int, name: str) -> str:
+    with open(f"/proc/{pid}/{name}", "rb") as stream:
+        return os.fsdecode(stream.read())
