@@ -5,8 +5,8 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
 
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
-TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq libseccomp2 mawk \
-	musl-tools openssl perl ripgrep runc shfmt sqlite3 xz-utils
+TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq libcap2-bin \
+	libseccomp2 mawk musl-tools openssl perl ripgrep runc shfmt sqlite3 xz-utils
 
 NATIVE := runtime/native/filter.o
 PACKAGES := analyzer cli codegen pipeline policy runtime tracer

@@ -90,12 +90,8 @@ class Flow:
         kind = self._linked.kinds[block]
         if kind == code.SYSCALL:
             return self._heads[block]
-        callees = self._linked.callees.get(block)
-        # A weak symbol that nothing defines is never called.
-        head = 0 if callees else _SILENT
-        if kind in code.INDIRECT:
-            head = _INDIRECT | _SILENT
-        for callee in callees or ():
+        head = _INDIRECT | _SILENT if kind in code.INDIRECT else 0
+        for callee in self._linked.callees.get(block, ()):
             head |= self._first[callee]
         return head
 

@@ -100,6 +100,12 @@ class Linked:
     def function_of(self, block: int) -> int:
         return block + self.owners[block]
 
+    def function_blocks(self, block: int) -> range:
+        first = stop = self.function_of(block)
+        while stop < len(self.owners) and self.function_of(stop) == first:
+            stop += 1
+        return range(first, stop)
+
     def start(self, block: int) -> Origin:
         module = self.module_of(block)
         return module.origin(module.code.starts[block - module.base])
@@ -185,7 +191,8 @@ class Linked:
                 candidates = list(self._candidates(block)) if target.is_resolver else []
                 complete &= bool(candidates) or not target.is_resolver
                 callees += [block, *candidates]
-        return tuple(dict.fromkeys(callees)), complete
+        # What nothing defines yet, a later plug-in may.
+        return tuple(dict.fromkeys(callees)), complete and bool(callees)
 
     def _candidates(self, resolver: int) -> Iterator[int]:
         module = self.module_of(resolver)

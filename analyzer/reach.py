@@ -118,10 +118,8 @@ class Reach:
                 continue
             blocks[block] = 1
             kind, function = kinds[block], block + owners[block]
-            callees = linked.callees.get(block, ())
-            # A weak symbol that nothing defines is never called.
-            comes_back = not callees
-            for callee in callees:
+            comes_back = False
+            for callee in linked.callees.get(block, ()):
                 callers[callee].append(block)
                 pending.append(callee)
                 comes_back = comes_back or can_return[callee] == 1

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from syslace.analyzer import code
+from syslace.analyzer.block_facts import BlockFacts
 from syslace.analyzer.linked import Module, Target
-from syslace.analyzer.reach import NO_TAKER, Reach
+from syslace.analyzer.reach import Reach
+from syslace.analyzer.wrappers import IndirectCallers
 from syslace.analyzer.x86_effects import (
-    CALL_ARGUMENTS,
     CONSTANT,
-    FRAME_POINTER,
     IMAGE,
     KEPT_BY_CALLS,
     LOST_IN_SYSCALLS,
     STACK_POINTER,
-    Effects,
     Value,
     in_register,
 )
@@ -24,7 +23,6 @@ __all__ = ["Finding", "Values"]
 
 _MAX_STEPS = 200_000
 _MAX_VISITS = 24
-_SMALL_MODULE_CALLS = 200
 
 
 class Finding(NamedTuple):
@@ -60,8 +58,8 @@ def _ask(block: int, value: Value, guessed: bool = False) -> _State:
 class Values:
     def __init__(self, reach: Reach) -> None:
         self.reach, self.linked = reach, reach.linked
-        self._effects: dict[int, Effects] = {}
-        self._frames: dict[int, tuple[bool, list[Value]]] = {}
+        self.facts = BlockFacts(reach.linked)
+        self.indirect_callers = IndirectCallers(reach, self.facts, self._targets_of)
 
     def at_end(self, block: int, register: int, through_memory: bool = False) -> set[Finding]:
         """`through_memory` trusts that a record is not rewritten on its way to the block."""
@@ -71,33 +69,21 @@ class Values:
         query = _Query(self, through_memory=False)
         return query.run(list(query.before(_ask(block, in_register(register)))))
 
-    def effects(self, block: int) -> Effects:
-        if block not in self._effects:
-            self._effects[block] = Effects(*self.linked.instructions_of(block))
-        return self._effects[block]
-
-    def function_blocks(self, block: int) -> range:
-        first = stop = self.linked.function_of(block)
-        while stop < len(self.linked.owners) and self.linked.function_of(stop) == first:
-            stop += 1
-        return range(first, stop)
-
-    def is_private_slot(self, block: int, value: Value) -> bool | None:
-        """Whether only the function's own stores change the slot. None if not on the stack."""
-        function = self.linked.function_of(block)
-        if function not in self._frames:
-            effects = [self.effects(member) for member in self.function_blocks(block)]
-            taken = [address for each in effects for address in each.stack_addresses]
-            self._frames[function] = (any(each.sets_frame_pointer for each in effects), taken)
-        has_frame, taken = self._frames[function]
-        if value.base != STACK_POINTER and not (value.base == FRAME_POINTER and has_frame):
-            return None
-        return not any(a.base == value.base and a.offsets[0] <= value.offsets[0] for a in taken)
+    def _targets_of(self, call: int) -> set[int]:
+        query = _Query(self, through_memory=False, within_function=True)
+        state = _ask(call, in_register(STACK_POINTER))
+        operands = self.facts.effects(call).indirect_target
+        findings = query.run(
+            [each for operand in operands for each in query.follow(state, operand)]
+        )
+        blocks = (finding.value.block for finding in findings if isinstance(finding.value, Target))
+        return {block for block in blocks if block is not None}
 
 
 class _Query:
     def __init__(self, values: Values, through_memory: bool, within_function: bool = False) -> None:
-        self.values, self.reach, self.linked = values, values.reach, values.linked
+        self.reach, self.linked, self.facts = values.reach, values.linked, values.facts
+        self.indirect_callers = values.indirect_callers
         self.through_memory, self.within_function = through_memory, within_function
         self.findings: set[Finding] = set()
 
@@ -114,8 +100,8 @@ class _Query:
             if len(seen) > _MAX_STEPS or visits[state.block, state.witness] > _MAX_VISITS:
                 self._found(state, None)
                 continue
-            for value in self.values.effects(state.block).evaluate(state.value):
-                pending += self._follow(state, value)
+            for value in self.facts.effects(state.block).evaluate(state.value):
+                pending += self.follow(state, value)
         return self.findings
 
     def _found(self, state: _State, value: int | Target | None) -> None:
@@ -123,7 +109,7 @@ class _Query:
             module = self.linked.module_of(state.block)
             self.findings.add(Finding(value, module, state.witness, state.carrier, state.guessed))
 
-    def _follow(self, state: _State, value: Value | None) -> Iterable[_State]:
+    def follow(self, state: _State, value: Value | None) -> Iterable[_State]:
         if value is None:
             self._found(state, None)
             return ()
@@ -136,12 +122,12 @@ class _Query:
         return self.before(state._replace(value=value))
 
     def _memory_is_stable(self, block: int, value: Value) -> bool:
-        private = self.values.is_private_slot(block, value)
+        private = self.facts.is_private_slot(block, value)
         if private is None or value.loads > 1:
             return self.through_memory
         if private:
             return True
-        stores = self.values.effects(block).stores
+        stores = self.facts.effects(block).stores
         aliased = any(at is None or at.base != value.base or at.loads for at, _, _ in stores)
         return not aliased and self.linked.kinds[block] not in (*code.CALLS, code.SYSCALL)
 
@@ -167,7 +153,7 @@ class _Query:
         stores = [
             block
             for block in users
-            if any(at == variable for at, _, _ in self.values.effects(block).stores)
+            if any(at == variable for at, _, _ in self.facts.effects(block).stores)
         ]
         if value.loads == 1 and (initial := int.from_bytes(module.elf.read(address, 4), "little")):
             self._found(state, initial + value.offsets[1])
@@ -189,7 +175,7 @@ class _Query:
             elif (known := self._known_on_edge(predecessor, block, value)) is not None:
                 self._found(state, known)
             elif self.linked.is_stub(block):
-                yield self._in_caller(state, predecessor)
+                yield self._in_caller(predecessor, value, state.guessed)
             else:
                 yield state._replace(block=predecessor)
         callers = self.reach.callers.get(block, ())
@@ -198,9 +184,13 @@ class _Query:
             if callers or is_taken:
                 self._found(state, None)
             return
-        yield from (self._in_caller(state, caller) for caller in callers)
+        yield from (self._in_caller(caller, value, guessed=False) for caller in callers)
         if is_taken and self.through_memory:
-            yield from self._in_indirect_callers(state)
+            for passing in self.indirect_callers.of(block, value):
+                if passing is None:
+                    self._found(state, None)
+                else:
+                    yield self._in_caller(*passing)
         elif (
             is_taken
             or block in self.reach.startup
@@ -212,78 +202,13 @@ class _Query:
 
     def _known_on_edge(self, source: int, block: int, value: Value) -> int | None:
         """Compilers do not load a constant that a comparison has just shown a register to hold."""
-        equality = self.values.effects(source).equality
+        equality = self.facts.effects(source).equality
         if equality is None or value.loads or value.base != equality.register:
             return None
         on_this_edge = equality.holds_at == self.linked.instructions_of(block)[1]
         return equality.constant + value.offsets[0] if on_this_edge else None
 
-    def _in_caller(self, state: _State, caller: int) -> _State:
-        value = state.value
+    def _in_caller(self, caller: int, value: Value, guessed: bool) -> _State:
         if value.base == STACK_POINTER and self.linked.kinds[caller] in code.CALLS:
             value = Value(value.base, (value.offsets[0] - 8, *value.offsets[1:]))
-        return _ask(caller, value, state.guessed)
-
-    def _in_indirect_callers(self, state: _State) -> Iterator[_State]:
-        """Wrappers that are called through a register (Rust's) or a table (libcap's)."""
-        for taker in set(self.reach.taken[state.block]):
-            if taker == NO_TAKER:
-                self._guess(state, self.linked.module_of(state.block))
-            elif calls := self._calls_to(state.block, taker):
-                yield from (self._in_caller(state, call) for call in calls)
-            elif self._only_compares(taker, state.block):
-                continue
-            elif records := self._records_passed_by(taker, state.value):
-                yield from (_ask(taker, record) for record in records)
-            else:
-                self._guess(state, self.linked.module_of(taker))
-
-    def _only_compares(self, taker: int, block: int) -> bool:
-        """As a signal handler does, to see whether it interrupted a system call."""
-        module, effects = self.linked.module_of(block), self.values.effects(taker)
-        base = CONSTANT if module.elf.position_dependent else IMAGE
-        forms = {Value(kind, (module.code.starts[block - module.base],)) for kind in (base, IMAGE)}
-        stored = (value for _, _, values in effects.stores for value in values)
-        return (
-            taker in module.blocks and bool(forms & effects.compared) and forms.isdisjoint(stored)
-        )
-
-    def _records_passed_by(self, taker: int, field: Value) -> list[Value]:
-        """A callback is handed over with a record on the stack, as in musl's setuid."""
-        if not field.loads or self.linked.kinds[taker] != code.CALL:
-            return []
-        effects = self.values.effects(taker)
-        return [
-            field._replace(base=register)
-            for register in CALL_ARGUMENTS
-            if any(
-                v and v.base == STACK_POINTER and not v.loads
-                for v in effects.evaluate(in_register(register))
-            )
-        ]
-
-    def _guess(self, state: _State, module: Module) -> None:
-        """A small library that passes constants to its indirect calls is taken at its word."""
-        calls = [block for block in module.blocks if self.linked.kinds[block] in code.INDIRECT]
-        if len(calls) > _SMALL_MODULE_CALLS or state.value.loads:
-            calls = []
-        passed = (
-            value for call in calls for value in self.values.effects(call).evaluate(state.value)
-        )
-        has_constants = any(value and value.base == CONSTANT for value in passed)
-        if not has_constants or module is self.linked.executable:
-            self._found(state, None)
-        guess = state._replace(guessed=True)
-        guesses = [self._in_caller(guess, call) for call in calls if self.reach.blocks[call]]
-        self.findings |= _Query(self.values, self.through_memory).run(guesses)
-
-    def _calls_to(self, function: int, taker: int) -> list[int]:
-        calls = []
-        for call in self.reach.of_kind(code.INDIRECT, self.values.function_blocks(taker)):
-            query = _Query(self.values, through_memory=False, within_function=True)
-            state = _ask(call, in_register(STACK_POINTER))
-            targets = self.values.effects(call).indirect_target
-            findings = query.run([s for target in targets for s in query._follow(state, target)])
-            if any(isinstance(f.value, Target) and f.value.block == function for f in findings):
-                calls.append(call)
-        return calls
+        return _ask(caller, value, guessed)

@@ -4,6 +4,7 @@ import logging
 import os
 from argparse import Namespace
 from collections.abc import Callable
+from typing import Any
 
 from syslace import pipeline
 from syslace.cli import views
@@ -21,18 +22,20 @@ __all__ = ["ACTIONS"]
 _LOG = logging.getLogger("syslace")
 
 
+def _for_analysis(arguments: Namespace) -> dict[str, Any]:
+    return {
+        "libraries": arguments.library,
+        "execs": arguments.exec,
+        "serving_at": arguments.serving_at,
+        "deep": arguments.deep,
+        "cache": not arguments.no_cache,
+    }
+
+
 def _generate(arguments: Namespace) -> int:
     if arguments.output:
         check_writable(arguments.output, inputs=[arguments.binary])
-    profile = pipeline.generate(
-        arguments.binary,
-        libraries=arguments.library,
-        execs=arguments.exec,
-        root=arguments.root,
-        serving_at=arguments.serving_at,
-        deep=arguments.deep,
-        cache=not arguments.no_cache,
-    )
+    profile = pipeline.generate(arguments.binary, root=arguments.root, **_for_analysis(arguments))
     if arguments.output:
         _save(profile, arguments.output)
     else:
@@ -46,16 +49,8 @@ def _learn(arguments: Namespace) -> int:
         raise SyslaceError(f"{output} exists; name the profile to write with -o")
     check_writable(output, inputs=arguments.command[:1])
     probe_tracer(arguments.tracer)
-    profile = pipeline.learn(
-        arguments.command,
-        workload=arguments.workload,
-        libraries=arguments.library,
-        execs=arguments.exec,
-        serving_at=arguments.serving_at,
-        mode=arguments.mode,
-        deep=arguments.deep,
-        cache=not arguments.no_cache,
-    )
+    for_run = {"workload": arguments.workload, "mode": arguments.mode}
+    profile = pipeline.learn(arguments.command, **for_run, **_for_analysis(arguments))
     _save(profile, output)
     return 0
 

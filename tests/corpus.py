@@ -59,6 +59,9 @@ CORPUS = {
     ),
     "perl": Entry("interpreter", f"/usr/bin/perl -e {shlex.quote(PERL)}"),
     "python": Entry("interpreter, non-PIE", f"/usr/bin/python3 -I -c {shlex.quote(PYTHON)}"),
+    "capsh": Entry(
+        "libcap's wrappers", "/usr/sbin/capsh --caps= --no-new-privs", makes=("capset",)
+    ),
     "jq": Entry("C", "/usr/bin/jq -s add words"),
     "sqlite": Entry(
         "C",

@@ -40,13 +40,13 @@ def learned(server):
 
 @pytest.fixture
 def serve(server, learned, backend, tmp_path):
-    def run(requests, *options, profile=learned, arguments=()):
+    def run(requests, *options, profile=learned, binary=server, arguments=()):
         folder = tmp_path / "run"
         folder.mkdir(exist_ok=True)
         os.mkfifo(folder / "requests")
         with open(folder / "requests", "r+b", buffering=0) as fifo:
             fifo.write(requests + b"q")
-            command = ["--backend", backend, "--log", "log", *options, "--", server, *arguments]
+            command = ["--backend", backend, "--log", "log", *options, "--", binary, *arguments]
             result = syslace("run", profile, *command, cwd=folder)
         entries = [(e["syscall"], e["rule"], e["phase"]) for e in read_log(folder / "log")]
         return result.returncode, entries, {path.name for path in folder.glob("made-*")}
@@ -95,6 +95,19 @@ def test_a_named_trigger_ends_start_up(serve, server, tmp_path, trigger):
     status, entries, made = serve(b"ms", profile=profile)
     assert (status, made) == (VIOLATION, {"made-while-serving"})
     assert [phase for _, _, phase in entries] == ["serving"]
+
+
+def test_serving_covers_handlers_threads_and_the_frames_above_the_trigger(serve, tmp_path):
+    binary = compile_program("recovering_server.cc", tmp_path)
+    profile = learn(binary, tmp_path)
+    serving = set(show(profile)["phases"]["serving"]["syscalls"])
+    assert {"times", "mkdir", "getpgid", "getpgrp", "umask"} <= serving
+    assert "getsid" not in serving
+    assert serve(b"jts", "--strict-init", profile=profile, binary=binary) == (
+        0,
+        [],
+        {"made-in-catch"},
+    )
 
 
 def test_a_trigger_that_the_loader_fires_still_lets_the_program_start(serve, server, tmp_path):

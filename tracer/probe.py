@@ -20,6 +20,6 @@ def probe_tracer(tracer: str) -> None:
     if trial.returncode:
         cause = trial.stderr.strip().rpartition("\n")[2]
         raise SyslaceError(
-            f"strace cannot trace here ({cause}); use strace 5.13 or later, stop any debugger, "
+            f"strace cannot trace here ({cause}); stop any debugger, "
             "and check that kernel.yama.ptrace_scope is 0 or 1"
         )

@@ -26,7 +26,7 @@ static void __attribute__((noreturn)) refuse(const char *step)
 {
 	die("cannot %s the eBPF filter: %m; %s, or use --backend seccomp", step,
 	    errno == EPERM ? "it needs root, outside any user namespace, on a host that permits eBPF" :
-			     "it needs Linux 5.13 or later with BTF (SYSLACE_DEBUG=1 shows more)");
+			     "it needs Linux 5.19 or later with BTF (SYSLACE_DEBUG=1 shows more)");
 }
 
 static int map_fd(const char *name)

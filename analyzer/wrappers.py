@@ -1,0 +1,86 @@
+"""Finds who passes a call number to a wrapper whose address is taken."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from syslace.analyzer import code
+from syslace.analyzer.block_facts import BlockFacts
+from syslace.analyzer.linked import Module
+from syslace.analyzer.reach import NO_TAKER, Reach
+from syslace.analyzer.x86_effects import (
+    CALL_ARGUMENTS,
+    CONSTANT,
+    IMAGE,
+    STACK_POINTER,
+    Value,
+    in_register,
+)
+
+__all__ = ["IndirectCallers", "Passing"]
+
+_SMALL_MODULE_CALLS = 200
+
+
+class Passing(NamedTuple):
+    call: int
+    value: Value
+    guessed: bool = False
+
+
+class IndirectCallers:
+    """`targets_of` gives the functions that an indirect call is seen to use."""
+
+    def __init__(
+        self, reach: Reach, facts: BlockFacts, targets_of: Callable[[int], set[int]]
+    ) -> None:
+        self._reach, self._linked = reach, reach.linked
+        self._facts, self._targets_of = facts, targets_of
+
+    def of(self, wrapper: int, value: Value) -> Iterator[Passing | None]:
+        """None stands for callers that cannot be found."""
+        for taker in set(self._reach.taken[wrapper]):
+            if taker == NO_TAKER:
+                yield from self._guess(self._linked.module_of(wrapper), value)
+            elif passings := self._through_register(taker, wrapper, value):
+                yield from passings
+            elif not self._only_compares(taker, wrapper):
+                module = self._linked.module_of(taker)
+                yield from self._with_record(taker, value) or self._guess(module, value)
+
+    def _through_register(self, taker: int, wrapper: int, value: Value) -> list[Passing]:
+        """Rust loads `syscall` from the GOT once, and then calls the register."""
+        calls = self._reach.of_kind(code.INDIRECT, self._linked.function_blocks(taker))
+        return [Passing(call, value) for call in calls if wrapper in self._targets_of(call)]
+
+    def _only_compares(self, taker: int, wrapper: int) -> bool:
+        """As a signal handler does, to see whether it interrupted a system call."""
+        module, effects = self._linked.module_of(wrapper), self._facts.effects(taker)
+        address = module.code.starts[wrapper - module.base]
+        forms = {Value(CONSTANT, (address,)), Value(IMAGE, (address,))}
+        stored = {value for _, _, values in effects.stores for value in values}
+        return taker in module.blocks and bool(forms & effects.compared - stored)
+
+    def _with_record(self, taker: int, field: Value) -> list[Passing]:
+        """A callback is handed over with a record on the stack, as in musl's setuid."""
+        if not field.loads or self._linked.kinds[taker] != code.CALL:
+            return []
+        effects = self._facts.effects(taker)
+        return [
+            Passing(taker, field._replace(base=register))
+            for register in CALL_ARGUMENTS
+            for passed in effects.evaluate(in_register(register))
+            if passed and passed.base == STACK_POINTER and not passed.loads
+        ]
+
+    def _guess(self, module: Module, value: Value) -> Iterator[Passing | None]:
+        """A small library whose indirect calls pass constants (libcap) is taken at its word."""
+        calls = [block for block in module.blocks if self._linked.kinds[block] in code.INDIRECT]
+        if len(calls) > _SMALL_MODULE_CALLS or value.loads:
+            calls = []
+        passed = (each for call in calls for each in self._facts.effects(call).evaluate(value))
+        has_constants = any(each and each.base == CONSTANT for each in passed)
+        if not has_constants or module is self._linked.executable:
+            yield None
+        yield from (
+            Passing(call, value, guessed=True) for call in calls if self._reach.blocks[call]
+        )
