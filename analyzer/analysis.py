@@ -143,7 +143,7 @@ class Analysis:
         matrix = self._flow.successors(scope, made)
         modules = self.linked.modules
         anytime: Collection[str] = ()
-        if any(module.code.go_functions for module in modules):
+        if self.linked.has_go:
             anytime = matrix.keys()
         elif any(module.linkage.binds_lazily for module in modules):
             has_plugins = len(modules) > self.linked.startup_count

@@ -77,6 +77,10 @@ class Linked:
     def executable(self) -> Module:
         return self.modules[0]
 
+    @property
+    def has_go(self) -> bool:
+        return any(module.code.go_functions for module in self.modules)
+
     def add(self, libraries: Iterable[Library]) -> list[Module]:
         first = len(self.modules)
         for library in libraries:

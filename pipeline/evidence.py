@@ -8,6 +8,7 @@ from syslace.policy.profile import Call, Origin, Phase
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     IMPLIED,
+    IMPLIED_IN_GO,
     IO_URING,
     NEWER_FORMS,
     VDSO_FALLBACKS,
@@ -78,9 +79,9 @@ def _implied_by(seen: Iterable[str]) -> frozenset[str]:
     return IMPLIED.union(*(NEWER_FORMS.get(name, ()) for name in seen))
 
 
-def keep_seen(calls: Mapping[str, Call], seen: Collection[str]) -> Phase:
+def keep_seen(calls: Mapping[str, Call], seen: Collection[str], is_go: bool) -> Phase:
     """A phase of the calls that were seen or are implied, with the rest as `unseen`."""
-    implied = _implied_by(seen)
+    implied = _implied_by(seen).union(IMPLIED_IN_GO if is_go else ())
     kept = {
         name: replace(call, evidence=call.evidence | (_SEEN if name in seen else _IMPLIED))
         for name, call in calls.items()

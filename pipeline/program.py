@@ -34,14 +34,15 @@ def build_program(
     def later_phase(calls: dict[str, Call], steps: Collection[Step]) -> Phase:
         if mode != "traced":
             return Phase(calls)
-        return trace_only(Phase(keep_seen(calls, {s.call for s in steps}).calls), steps, unplaced)
+        seen = keep_seen(calls, {step.call for step in steps}, linked.has_go)
+        return trace_only(Phase(seen.calls), steps, unplaced)
 
     whole = calls_in(analysis.whole, everything)
     phases = {MAIN: later_phase(whole, everything) if everything else Phase(whole)}
     if choices:
         at_start = observation.steps[INIT]
         seen = observation.seen_in_init | {step.call for step in at_start}
-        init = Phase(whole) if mode == "static" else keep_seen(whole, seen)
+        init = Phase(whole) if mode == "static" else keep_seen(whole, seen, linked.has_go)
         phases = {INIT: trace_only(init, at_start, unplaced) if mode == "traced" else init}
         for name, scope in scopes_after(analysis, choices).items():
             steps = observation.steps[name]

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from syslace.analyzer.analysis import Analysis
@@ -66,20 +67,19 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[tuple[str, Wait]]) ->
     # Only learning needs the unwinder, and its library is slow to import.
     from syslace.analyzer.stack import calls_under_way
 
-    distinct = {
-        (
-            phase,
-            wait.call,
-            tuple(calls_under_way(analysis.linked, wait.snapshot) if wait.snapshot else ()),
-        ): None
-        for phase, wait in waits
-    }
+    def unwind(wait: Wait) -> tuple[int, ...]:
+        return tuple(calls_under_way(analysis.linked, wait.snapshot)) if wait.snapshot else ()
+
+    distinct = dict.fromkeys((phase, wait.call, unwind(wait)) for phase, wait in waits)
     inherited = {call for phase, _, stack in distinct if phase == MASTER for call in stack}
     choices: dict[Origin | str, Choice] = {}
     # Where a master and its workers share a place, it leads to `serving`.
     for phase, call, stack in sorted(distinct, key=lambda wait: wait[0] != SERVING):
         shared = inherited if phase == SERVING else set()
         choice = _best_place(analysis, phase, stack, shared) or Choice(Trigger(phase, call))
+        if analysis.linked.has_go:
+            # Which thread waits where is up to the scheduler.
+            choice = Choice(replace(choice.trigger, any_thread=True))
         if analysis.blocks_at(choice.trigger.at):
             choices.setdefault(choice.trigger.at, choice)
     kept = sorted(choices.values(), key=lambda choice: choice.trigger.phase != MASTER)

@@ -10,6 +10,7 @@ __all__ = [
     "DANGEROUS",
     "EXEC",
     "IMPLIED",
+    "IMPLIED_IN_GO",
     "INPUT_WAITS",
     "IO_URING",
     "NAMES",
@@ -77,6 +78,9 @@ IMPLIED = (VDSO_FALLBACKS - {"getrandom"}) | _group(
     "brk clock_nanosleep exit exit_group futex madvise mmap mprotect mremap munmap nanosleep "
     "restart_syscall rt_sigreturn sched_yield"
 )
+
+# Go preempts a goroutine with a signal whenever it happens to run for long.
+IMPLIED_IN_GO = _group("getpid tgkill")
 
 # Where a process rests: for requests, for time to pass, or for something else.
 INPUT_WAITS = _group(

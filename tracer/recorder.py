@@ -32,6 +32,7 @@ class Process:
     folder: str
     image: Image | None = None
     mappings: list[Mapping] = field(default_factory=list)
+    exiting: bool = False
 
 
 @dataclass
@@ -86,8 +87,10 @@ class Recorder:
 
     def _note_step(self, task: Task, call: Call, time: float) -> None:
         image, name = task.process.image, _known_name(call.name)
-        if image is None or call.ip is None:
+        # strace can misread a thread that its process's exit is killing.
+        if image is None or call.ip is None or task.process.exiting:
             return
+        task.process.exiting = name == "exit_group"
         if name is None:
             self.trace.unknown_calls.add(call.name)
             return
@@ -130,7 +133,9 @@ class Recorder:
         process = task.process
         flags = (_CLONE3_FLAGS if call.name == "clone3" else _NUMBER).search(call.arguments)
         if not (flags and _to_int(flags[flags.lastindex or 0]) & _CLONE_THREAD):
-            process = replace(process, pid=tid, parent=process, mappings=list(process.mappings))
+            process = replace(
+                process, pid=tid, parent=process, mappings=list(process.mappings), exiting=False
+            )
             if process.image is not None:
                 self._begin_image(process, process.image.program, time, forked=True)
         self.tasks[tid] = Task(process, task.previous)
