@@ -21,7 +21,7 @@ demo: all
 
 test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
-	pytest $(PYTEST_FLAGS)
+	pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: all $(VENV)/.lint
 	ruff check .

@@ -99,7 +99,8 @@ def test_a_server_that_ignores_sigterm_is_killed(server, monkeypatch, caplog):
 
 
 def test_ctrl_c_ends_a_run_with_no_workload(server, tmp_path):
-    command = [SYSLACE, "learn", "-o", "p.json", "--", *server]
+    # A shell starts background jobs, and so perhaps these tests, with SIGINT ignored.
+    command = ["env", "--default-signal=INT", SYSLACE, "learn", "-o", "p.json", "--", *server]
     with started(*command, stderr=subprocess.PIPE, start_new_session=True) as run:
         (tmp_path / "requests").write_text("m")
         wait_for((tmp_path / "made-while-serving").exists, "the request")
