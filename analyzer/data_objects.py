@@ -11,6 +11,7 @@ __all__ = ["DataObjects"]
 _DIVISIBLE = (".data", ".data.rel.ro")
 # GCC gives this alignment to every static object of 32 bytes or more.
 _TABLE_ALIGNMENT = 32
+_LARGEST_BIAS = 1024
 
 
 class DataObjects:
@@ -20,6 +21,8 @@ class DataObjects:
         self._slots = sorted(linkage.pointers.keys() - linkage.got - linkage.constructor_slots)
         sections = [s for s in linkage.elf.sections if s.loaded and not s.thread_local]
         named = [(s.address, s.address + s.size) for s in linkage.symbols if s.is_object and s.size]
+        self._named_starts = {low for low, _ in named}
+        self._look_ahead = 0 if split_at_references else _LARGEST_BIAS
         cuts = {edge for extent in named for edge in extent}
         if split_at_references:
             targets = {address for used in code.references.values() for address in used}
@@ -32,7 +35,13 @@ class DataObjects:
             kept.difference_update(ordered[bisect_right(ordered, low) : bisect_left(ordered, high)])
         self._cuts = sorted({0, *kept, *(section.address for section in sections), 1 << 64})
 
-    def containing(self, address: int) -> int:
+    def exposed_by(self, address: int) -> list[int]:
+        """Code may refer to an unnamed table by an address before it, as for table[i - 1]."""
+        first, last = (self._containing(at) for at in (address, address + self._look_ahead))
+        later = range(first + 1, last + 1)
+        return [first, *(index for index in later if self._cuts[index] not in self._named_starts)]
+
+    def _containing(self, address: int) -> int:
         return min(max(bisect_right(self._cuts, address) - 1, 0), len(self._cuts) - 2)
 
     def slots_in(self, index: int) -> list[int]:

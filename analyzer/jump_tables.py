@@ -38,7 +38,8 @@ class TableReader:
             inside = (
                 t for t in targets if t != function and self._layout.function_at(t) == function
             )
-            if any(inside):
+            # A compiler may put every case in a part of its own, each with its own bounds.
+            if any(inside) or (width == 4 and function is not None and len(targets) > 2):
                 return tuple(sorted(targets))
         return ()
 
@@ -58,9 +59,8 @@ class TableReader:
                 target = layout.linkage.pointer_at(at).addend
             if not layout.is_code(target) or target == table:
                 return
+            if self.is_instruction(target) if bounded else abs(target - jump) < _NEAR:
+                yield target
             # An impossible case may point just past the function.
-            if bounded and target == layout.bounds.get(layout.function_at(jump) or 0):
-                continue
-            if not (self.is_instruction(target) if bounded else abs(target - jump) < _NEAR):
+            elif target != layout.bounds.get(layout.function_at(jump) or 0):
                 return
-            yield target

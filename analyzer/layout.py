@@ -69,19 +69,15 @@ class Layout:
     def unrelocated_code(self) -> set[int]:
         """The words in a position-dependent file's data that may point to code."""
         found: set[int] = set()
-        starts = set(self._starts)
-        for address, data in self._data() if self.elf.position_dependent else ():
+        for data in self._data() if self.elf.position_dependent else ():
+            # A packed structure can hold a pointer at any offset.
             for shift in range(8):
-                words = memoryview(data)[shift : shift + max(len(data) - shift, 0) // 8 * 8].cast(
-                    "Q"
-                )
-                if (address + shift) % 8:
-                    found |= starts.intersection(words)
-                else:
-                    found.update(word for word in words if self.low <= word < self.high)
+                count = max(len(data) - shift, 0) // 8
+                words = memoryview(data)[shift : shift + 8 * count].cast("Q")
+                found.update(word for word in words if self.low <= word < self.high)
         return set(filter(self.is_code, found))
 
-    def _data(self) -> Iterator[tuple[int, bytes]]:
+    def _data(self) -> Iterator[bytes]:
         elf = self.elf
         sections = {
             (section.address, section.size)
@@ -90,7 +86,7 @@ class Layout:
         }
         if not sections or sum(size for _, size in sections) > len(elf.data):
             sections = {(load.address, load.size) for load in elf.loads}
-        return ((address, elf.read(address, size)) for address, size in sections)
+        return (elf.read(address, size) for address, size in sections)
 
     def _is_sound(self, start: int, end: int) -> bool:
         return start < end <= self.high and self.is_code(start)

@@ -198,6 +198,16 @@ class Linked:
         # What nothing defines yet, a later plug-in may.
         return tuple(dict.fromkeys(callees)), complete and bool(callees)
 
+    def _table_at(self, module: Module, slot: int) -> Iterator[Target]:
+        """The run of code pointers that begins at `slot`."""
+        while module.elf.read(slot, 8) and (
+            targets := self.pointed_to(module, module.linkage.pointer_at(slot))
+        ):
+            if any(target.block is None for target in targets):
+                return
+            yield from targets
+            slot += 8
+
     def _candidates(self, resolver: int) -> Iterator[int]:
         module = self.module_of(resolver)
         seen, pending = {resolver}, [resolver]
@@ -207,7 +217,7 @@ class Linked:
                 if address in module.linkage.got and address in module.linkage.pointers:
                     targets = self.pointed_to(module, module.linkage.pointers[address])
                 else:
-                    targets = [Target(module, address)]
+                    targets = [Target(module, address), *self._table_at(module, address)]
                 yield from (found for target in targets if (found := target.block) is not None)
             helper = module.code.callees.get(block - module.base)
             steps = [*self.successors[block], *([] if helper is None else [helper])]

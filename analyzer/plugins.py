@@ -22,6 +22,7 @@ _NSS_SETTINGS = "/etc/nsswitch.conf"
 _NSS_DEFAULTS = ("files", "dns")
 _GCONV_ENTRY = "gconv_init"
 _PROVIDER_ENTRY = "OSSL_provider_init"
+_IDENTIFIER = re.compile(rb"[A-Za-z_]\w+")
 _LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
 
 
@@ -32,6 +33,7 @@ class Plugins:
         self._search, self._values = search, values
         self._reach, self._linked = values.reach, values.linked
         self._done: set[object] = set()
+        self._wanted: set[str] = set()
         self.blind_loads: set[int] = set()
         self.blind_lookups: set[int] = set()
         self.uses_nss = False
@@ -70,8 +72,10 @@ class Plugins:
             openers, finders = self._follow_dlopen(), self._follow_dlsym()
             for module in list(self._linked.modules):
                 is_platform = self._is_platform(module)
-                if is_platform or module in openers | finders:
-                    self._follow_strings(module, is_platform, module in finders)
+                if is_platform or module in openers:
+                    self._follow_strings(module, is_platform)
+                if module in finders:
+                    self._follow_names(module)
         self._reach.settle()
 
     def _is_new(self, key: object) -> bool:
@@ -86,7 +90,7 @@ class Plugins:
 
     def _names_passed_to(
         self, functions: dict[str, int], blind: set[int]
-    ) -> list[tuple[str, Module]]:
+    ) -> list[tuple[str, Finding]]:
         blind.clear()
         names = []
         for function, index in functions.items():
@@ -95,26 +99,29 @@ class Plugins:
                     continue
                 for finding in self._values.at_entry(entry, CALL_ARGUMENTS[index]):
                     if name := _string_of(finding):
-                        names.append((name, finding.module))
+                        names.append((name, finding))
                     elif finding.value != 0:
                         blind.add(finding.witness)
-        return sorted(names, key=lambda pair: (pair[0], pair[1].base))
+        return sorted(names, key=lambda pair: (pair[0], pair[1].witness))
 
     def _follow_dlopen(self) -> set[Module]:
-        for name, module in self._names_passed_to(_OPENERS, self.blind_loads):
-            self._try_each([name], module)
+        for name, finding in self._names_passed_to(_OPENERS, self.blind_loads):
+            self._try_each([name], finding.module)
+            if "/" in name and name[0] not in "/$" and not self._search.root.is_file(name):
+                # It depends on the folder that the program runs in.
+                self.blind_loads.add(finding.witness)
         return set(map(self._linked.module_of, self.blind_loads))
 
     def _follow_dlsym(self) -> set[Module]:
         self._look_up(name for name, _ in self._names_passed_to(_FINDERS, self.blind_lookups))
         return set(map(self._linked.module_of, self.blind_lookups))
 
-    def _follow_strings(self, module: Module, is_platform: bool, looks_up_names: bool) -> None:
+    def _follow_strings(self, module: Module, is_platform: bool) -> None:
         """Where a name is not a plain argument, the strings in reachable code give it away."""
         strings = set(map(module.elf.constant_string, self._reach.used_data[module]))
         self._try_each(sorted(filter(_LIBRARY_NAME.fullmatch, strings)), module)
         is_loader = module.library is self._search.interpreter
-        if looks_up_names or is_loader or (is_platform and not module.is_c_library):
+        if is_loader or (is_platform and not module.is_c_library):
             self._look_up(strings - _ONLY_IN_MESSAGES)
         if _NSS_SETTINGS in strings and is_platform:
             self.uses_nss = True
@@ -127,6 +134,16 @@ class Plugins:
         if _PROVIDER_ENTRY in strings:
             self.provider_hosts.add(module)
             self._try_each(self._files_in(strings, "/ossl-modules"), module)
+
+    def _follow_names(self, module: Module) -> None:
+        """A name for dlsym may come from any table in the file, or be built for its own exports."""
+        if self._is_new(("names", module)):
+            self._wanted |= _identifiers_in(module.elf)
+            if module is self._linked.executable:
+                self._wanted |= module.linkage.exports.keys()
+        # The linker stores a string that ends another only once.
+        strings = map(module.elf.constant_string, self._reach.used_data[module])
+        self._look_up(self._wanted.union(strings) - _ONLY_IN_MESSAGES)
 
     def _files_in(self, strings: set[str], ending: str) -> list[str]:
         folders = sorted(text for text in strings if text.startswith("/") and text.endswith(ending))
@@ -143,7 +160,9 @@ class Plugins:
                 self._enter(*found)
 
     def _look_up(self, names: Iterable[str]) -> None:
-        for name in sorted(names):
+        wanted = set(names)
+        exported = (wanted & module.linkage.exports.keys() for module in self._linked.modules)
+        for name in sorted(set().union(*exported)):
             self._reach.take(filter(self._is_new, self._linked.definitions(name)))
 
     def _add_converter(self, path: str, parent: Module) -> None:
@@ -161,6 +180,12 @@ def nss_services(settings: bytes) -> list[str]:
     text = re.sub(r"#.*|\[.*?\]", " ", os.fsdecode(settings))
     listed = (word for line in text.splitlines() for word in line.partition(":")[2].split())
     return sorted({*_NSS_DEFAULTS, *(word for word in listed if "/" not in word)})
+
+
+def _identifiers_in(elf: ElfFile) -> set[str]:
+    sections = filter(None, map(elf.section, (".rodata", ".data", ".data.rel.ro")))
+    data = b"\0".join(elf.read(section.address, section.size) for section in sections)
+    return {name.decode() for name in data.split(b"\0") if _IDENTIFIER.fullmatch(name)}
 
 
 def _string_of(finding: Finding) -> str:

@@ -92,11 +92,10 @@ class Reach:
         if address in module.linkage.got:
             return [address] if address in module.linkage.pointers else []
         self.used_data[module].add(address)
-        index = module.objects.containing(address)
-        if (module, index) in self._objects:
-            return []
-        self._objects.add((module, index))
-        return module.objects.slots_in(index)
+        exposed = [(module, index) for index in module.objects.exposed_by(address)]
+        fresh = [key for key in exposed if key not in self._objects]
+        self._objects.update(fresh)
+        return [slot for _, index in fresh for slot in module.objects.slots_in(index)]
 
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""

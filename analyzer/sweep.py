@@ -51,6 +51,8 @@ class _Sweep:
         self._cut_dead_returns()
         self._mark_stack_switches()
         self._find_context_savers()
+        if self.decoder.computes_addresses():
+            return self._pack(hidden, self.entries | layout.linkage.got | layout.personalities)
         return self._pack(hidden, held & self.entries | layout.personalities)
 
     def _note_pointer(self, address: int, certain: bool) -> bool:

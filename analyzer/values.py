@@ -115,21 +115,25 @@ class _Query:
             return ()
         if value.base in (CONSTANT, IMAGE):
             return self._conclude(state, value)
-        if value.loads and not self._memory_is_stable(state.block, value):
-            self._found(state, None)
-            if not self.through_memory:
-                return ()
+        if not self._survives(state, state.block, value, with_call=False):
+            return ()
         return self.before(state._replace(value=value))
 
-    def _memory_is_stable(self, block: int, value: Value) -> bool:
+    def _survives(self, state: _State, block: int, value: Value, with_call: bool) -> bool:
+        """Note it if the block may change `value` unseen, and say whether to trace it further."""
+        if not value.loads:
+            return True
         private = self.facts.is_private_slot(block, value)
         if private is None or value.loads > 1:
-            return self.through_memory
-        if private:
-            return True
-        stores = self.facts.effects(block).stores
-        aliased = any(at is None or at.base != value.base or at.loads for at, _, _ in stores)
-        return not aliased and self.linked.kinds[block] not in (*code.CALLS, code.SYSCALL)
+            stable = self.through_memory
+        else:
+            stores = self.facts.effects(block).stores
+            aliased = any(at is None or at.base != value.base or at.loads for at, _, _ in stores)
+            calls = with_call and self.linked.kinds[block] in (*code.CALLS, code.SYSCALL)
+            stable = private or not (aliased or calls)
+        if not stable:
+            self._found(state, None)
+        return stable or self.through_memory
 
     def _conclude(self, state: _State, value: Value) -> Iterable[_State]:
         module = self.linked.module_of(state.block)
@@ -176,7 +180,7 @@ class _Query:
                 self._found(state, known)
             elif self.linked.is_stub(block):
                 yield self._in_caller(predecessor, value, state.guessed)
-            else:
+            elif self._survives(state, predecessor, value, with_call=True):
                 yield state._replace(block=predecessor)
         callers = self.reach.callers.get(block, ())
         is_taken, function = block in self.reach.taken, self.linked.function_of(block)

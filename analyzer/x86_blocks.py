@@ -16,6 +16,12 @@ _PADDING = re.compile(
 )
 _PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25")
 _RETPOLINE = re.compile(rb"[\x48\x4c]\x89[\x04\x0c\x14\x1c\x24\x2c\x34\x3c]\x24\xc3")
+_RETURN_THUNK = re.compile(rb"\x48\x8d\x64\x24\x08\xc3")
+# A lea of its own address or one just before it, next to a movabs of the distance to the GOT.
+_LEA_HERE = rb"\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d][\xc0-\xf9]\xff\xff\xff"
+_MOVABS = rb"[\x48\x49][\xb8-\xbf]....\0\0\0\0"
+_LARGE_MODEL_BASE = re.compile(_LEA_HERE + rb".{0,24}" + _MOVABS, re.DOTALL)
+_LARGE_MODEL_BASE_SWAPPED = re.compile(_MOVABS + rb".{0,24}" + _LEA_HERE, re.DOTALL)
 _MAY_LOAD_RSP = re.compile(
     rb"[\x48\x49]\x8b[\x20-\x27\x60-\x67\xa0-\xa7\xe0-\xe7]|[\x48\x4c]\x89[\xc4\xcc\xd4\xdc\xe4\xf4\xfc]"
     rb"|\x4c\x89\xec"
@@ -114,6 +120,8 @@ class BlockDecoder:
         elif self._layout.is_code(target := last.near_branch_target):
             if _RETPOLINE.match(self._text, target - self._low):
                 block.kind, block.successors = code.JUMP_INDIRECT, ()
+            elif _RETURN_THUNK.match(self._text, target - self._low):
+                block.kind, block.successors = code.RETURN, ()
             else:
                 block.kind, block.target = code.CALL, target
 
@@ -154,6 +162,12 @@ class BlockDecoder:
                     instruction.mnemonic in _ARITHMETIC and not instruction.is_ip_rel_memory_operand
                 )
         return False
+
+    def computes_addresses(self) -> bool:
+        """Whether the file was built with the large code model, which adds offsets to a base."""
+        return any(
+            base.search(self._text) for base in (_LARGE_MODEL_BASE, _LARGE_MODEL_BASE_SWAPPED)
+        )
 
     def possible_stack_loads(self) -> list[int]:
         return [match.start() + self._low for match in _MAY_LOAD_RSP.finditer(self._text)]

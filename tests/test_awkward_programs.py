@@ -27,6 +27,7 @@ SOURCES = [
     "dispatch.c",
     "own_filter.c",
     "quiet_child.c",
+    "run_time_choices.c",
 ]
 BUILDS = [
     ("-O0",),
@@ -46,7 +47,7 @@ def assert_runs_clean(binary, profile, backend, tmp_path):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_runs_under_its_static_profile(program, source, backend, tmp_path):
-    assert_runs_clean(*program(source), backend, tmp_path)
+    assert_runs_clean(*program(source, "-rdynamic"), backend, tmp_path)
 
 
 @pytest.mark.parametrize("source", ["dispatch.c", "exceptions.cc", "signal_storm.c"])
@@ -59,6 +60,21 @@ def test_however_it_was_built(program, source, flags, backend, tmp_path):
 @pytest.mark.parametrize("flags", [("-s",), ("-static", "-s")], ids=["dynamic", "static"])
 def test_with_musl(source, flags, backend, tmp_path):
     binary = compile_program(source, tmp_path, *flags, compiler="musl-gcc")
+    assert_runs_clean(binary, generate(binary, tmp_path / "profile.json"), backend, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        ("cc", ["-mcmodel=large"]),
+        ("cc", ["-mfunction-return=thunk", "-mindirect-branch=thunk", "-fcf-protection=none"]),
+        ("clang", []),
+        ("clang", ["-fbasic-block-sections=all"]),
+    ],
+    ids=str,
+)
+def test_with_unusual_code_generation(compiler, flags, backend, tmp_path):
+    binary = compile_program("dispatch.c", tmp_path, *flags, compiler=compiler)
     assert_runs_clean(binary, generate(binary, tmp_path / "profile.json"), backend, tmp_path)
 
 

@@ -60,6 +60,18 @@ def test_a_librarys_unused_function_is_left_out(tmp_path):
     assert allowed(generate(binary)) & {"getsid", "getpgid"} == {"getsid"}
 
 
+def test_a_librarys_table_that_code_refers_to_from_before_its_start(tmp_path):
+    (tmp_path / "own").mkdir()
+    shared = compile_program("biased_table.c", tmp_path, "-shared", "-fPIC")
+    shared.rename(tmp_path / "own" / "libmark.so")
+    assert "getsid" in allowed(generate(linked_with(tmp_path, "-Wl,-rpath,$ORIGIN/own")))
+
+
+def test_a_plugin_named_relative_to_another_folder_is_a_warning(tmp_path, caplog):
+    generate(compile_program("opener.c", tmp_path, '-DPLUGIN="./plugin.so"'))
+    assert "dlopen at main" in caplog.text
+
+
 def test_dlopen_and_dlsym_with_constant_names(tmp_path, backend, caplog):
     plugin = library(tmp_path / "plugin.so", "getsid")
     binary = compile_program("opener.c", tmp_path, f'-DPLUGIN="{plugin}"')
