@@ -12,7 +12,6 @@
 #include "message.h"
 #include "phases.h"
 #include "plan.h"
-#include "ranges.h"
 #include "report.h"
 #include "signals.h"
 

@@ -22,7 +22,7 @@ static int third(void)
 	return getegid();
 }
 
-static void *resolve(void)
+static int (*resolve(void))(void)
 {
 	static int (*const table[])(void) = { first, second };
 
