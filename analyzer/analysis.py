@@ -57,6 +57,7 @@ class Analysis:
         self.values = Values(self.reach)
         self.plugins = Plugins(search, self.values)
         self.entry = self._start(self.linked.executable)
+        self._loader_entry = None if self.loader is None else self._start(self.loader)
         self._explore(libraries, search.seen)
         landings = landing_points(self.reach)
         self.sites = find_sites(self.values)
@@ -164,8 +165,6 @@ class Analysis:
         return block
 
     def _explore(self, libraries: Iterable[str], seen_files: Iterable[str]) -> None:
-        if self.loader is not None:
-            self._start(self.loader)
         for module in self.linked.modules:
             self.reach.enter(module, at_startup=True)
         self.plugins.add_tuned_builds(self.linked.modules)
@@ -180,9 +179,9 @@ class Analysis:
     def _drop_loader_exec(self) -> set[int]:
         """The loader execs only when it is itself the command. Return its start-up functions."""
         loader = self.loader
-        if loader is None:
+        if loader is None or self._loader_entry is None:
             return set()
-        startup = {self._start(loader)}
+        startup = {self._loader_entry}
         if loader.is_c_library:
             return startup
         execs = [s for s in self.sites if s.block in loader.blocks and EXEC & s.calls.keys()]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from syslace.analyzer import code
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.linked import Module
+from syslace.policy.errors import first_few
 from syslace.policy.syscalls import IO_URING, PROT_EXEC
 
 __all__ = ["Caveat", "caveats"]
@@ -31,8 +32,7 @@ def caveats(analysis: Analysis) -> Iterator[Caveat]:
 
 def _places(analysis: Analysis, blocks: Iterable[int]) -> str:
     places = sorted(set(map(analysis.linked.last, blocks)))
-    more = f" and {len(places) - _PLACES_NAMED} more" if len(places) > _PLACES_NAMED else ""
-    return ", ".join(map(analysis.describe, places[:_PLACES_NAMED])) + more
+    return first_few(places, _PLACES_NAMED, analysis.describe)
 
 
 def _about_sites(analysis: Analysis) -> Iterator[Caveat]:

@@ -60,13 +60,13 @@ class Continuation:
         open_calls = {*stack, *(call for block in frames for call in reach.callers.get(block, ()))}
         for entry in frames.intersection(map(function_of, frames)):
             open_calls.update(reach.predecessors.get(entry, ()))
+        if not frames.isdisjoint(self._loader_startup if stack else self._unknown_callers):
+            # The place may be passed while the loader is still at work.
+            return Scope(reach.blocks, reach.indirect_targets, open_calls, places)
         points = set(places)
         for function in set(map(function_of, frames)):
             points.update(self._landing_points.get(function, ()))
         resumed = None if precedes_main else self._resumed(points)
-        if not frames.isdisjoint(self._loader_startup if stack else self._unknown_callers):
-            # The place may be passed while the loader is still at work.
-            return Scope(reach.blocks, reach.indirect_targets, open_calls, places)
         if resumed is None:
             everything = self._closure([*places, *self._after_loading], self._always)
             return Scope(everything, self._after_loading, open_calls, places)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from syslace.analyzer.witness import Reason
 from syslace.pipeline.explanation import Explanation
-from syslace.policy.errors import printable
+from syslace.policy.errors import first_few, printable
 from syslace.policy.evaluator import answers_enosys
 from syslace.policy.profile import EVIDENCE, Call
 from syslace.policy.syscalls import ALWAYS_ALLOWED, ALWAYS_ENOSYS, IO_URING, NUMBERS
@@ -64,8 +64,7 @@ def _why(explanation: Explanation, call: Call) -> Iterator[str]:
         yield from (f"        {offset:#x}  {text}" for offset, text in frame.listing)
     yield ""
     origins = sorted(call.origins or ())
-    more = f" and {len(origins) - _ORIGINS_NAMED} more" * (len(origins) > _ORIGINS_NAMED)
-    yield f"Origins: {', '.join(map(str, origins[:_ORIGINS_NAMED])) or 'anywhere'}{more}"
+    yield f"Origins: {first_few(origins, _ORIGINS_NAMED) or 'anywhere'}"
     for rule in call.arguments:
         values = ", ".join(f"{value:#x}" for value in sorted(rule.values))
         yield f"Argument {rule.index} & {rule.mask:#x} must be one of: {values}"

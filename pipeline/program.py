@@ -38,8 +38,9 @@ def build_program(
         return trace_only(Phase(seen.calls), steps, unplaced)
 
     whole = calls_in(analysis.whole, everything)
-    phases = {MAIN: later_phase(whole, everything) if everything else Phase(whole)}
-    if choices:
+    if not choices:
+        phases = {MAIN: later_phase(whole, everything) if everything else Phase(whole)}
+    else:
         at_start = observation.steps[INIT]
         seen = observation.seen_in_init | {step.call for step in at_start}
         init = Phase(whole) if mode == "static" else keep_seen(whole, seen, linked.has_go)

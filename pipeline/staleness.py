@@ -8,7 +8,7 @@ from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
 from syslace.pipeline.assembly import assemble
 from syslace.pipeline.observation import Observation
-from syslace.policy.errors import SyslaceError
+from syslace.policy.errors import SyslaceError, first_few
 from syslace.policy.profile import INIT, Origin, Profile, Program
 from syslace.policy.trace import Step
 
@@ -35,8 +35,7 @@ def fit_to_machine(profile: Profile, may_refresh: bool) -> Profile:
         changed.append(profile.recipe.binary)
     if not changed:
         return profile
-    more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-    fault = f"the profile is stale: {changed[0]}{more} changed since it was made"
+    fault = f"the profile is stale: {first_few(changed, 1)} changed since it was made"
     if not may_refresh:
         raise SyslaceError(f"{fault}; make it again, or drop --on-stale stop")
     _LOG.warning(f"{fault}; analyzing again for this run. Make a new profile to skip this")

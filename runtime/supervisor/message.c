@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static void write_line(const char *prefix, const char *format, va_list arguments)
@@ -33,4 +34,13 @@ void die(const char *format, ...)
 	write_line("error: ", format, arguments);
 	va_end(arguments);
 	_exit(EXIT_SYSLACE_FAILED);
+}
+
+void *allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+
+	if (!memory)
+		die("the supervisor is out of memory; free some");
+	return memory;
 }

@@ -3,6 +3,7 @@
 #define SYSLACE_MESSAGE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define EXIT_SYSLACE_FAILED 125
 #define EXIT_VIOLATION 159
@@ -11,6 +12,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The kernel kills the whole tree when the supervisor exits. */
 void die(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
+
+/* calloc that dies on failure. */
+void *allocate(size_t count, size_t size);
 
 #define SAY_ONCE(...)              \
 	do {                       \

@@ -23,9 +23,7 @@ static struct stat *originals;
 
 void ranges_init(void)
 {
-	originals = calloc(plan.file_paths.count, sizeof(*originals));
-	if (!originals)
-		die("the supervisor is out of memory; free some");
+	originals = allocate(plan.file_paths.count, sizeof(*originals));
 	for (size_t file = 0; file < plan.file_paths.count; file++)
 		if (plan_file_path(file)[0] == '/')
 			stat(plan_file_path(file), &originals[file]);

@@ -44,9 +44,7 @@ void report_open(void)
 {
 	const char *path = plan_string(plan.options.log_path);
 
-	already_said = calloc(plan.rules.count, 1);
-	if (!already_said)
-		die("the supervisor is out of memory; free some");
+	already_said = allocate(plan.rules.count, 1);
 	if (*path && !(log_file = fopen(path, "ae")))
 		die("cannot open the log %s: %m; pick another place", path);
 }

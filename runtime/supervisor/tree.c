@@ -23,11 +23,6 @@ struct process *all_processes;
 static struct task *buckets[BUCKETS];
 static struct pool process_pool, thread_pool;
 
-static void *allocate(size_t count, size_t size)
-{
-	return calloc(count, size) ?: (die("the supervisor is out of memory; free some"), NULL);
-}
-
 static __u32 pool_take(struct pool *pool, size_t capacity, const char *what)
 {
 	if (!pool->free)
