@@ -9,7 +9,7 @@ TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq 
 	libseccomp2 mawk musl-tools openssl perl ripgrep runc shfmt sqlite3 xz-utils
 
 NATIVE := runtime/native/filter.o
-PACKAGES := analyzer cli codegen pipeline policy runtime tracer
+PACKAGES := analyzer cli codegen eval pipeline policy runtime tracer
 
 .PHONY: all demo test lint clean build-packages
 
@@ -46,6 +46,8 @@ $(VENV)/.installed: setup.cfg setup.py | build-packages
 $(VENV)/.deep $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
 	$(VENV)/bin/pip install --quiet --editable '.[$*]'
 	@touch $@
+
+-include kernel/vm/targets.mk
 
 $(NATIVE): build_native.py $(wildcard kernel/bpf/* runtime/supervisor/*) $(VENV)/.installed
 	$(VENV)/bin/python build_native.py

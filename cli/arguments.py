@@ -2,14 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from syslace.policy.profile import MODES, PHASES
-from syslace.runtime.options import BACKENDS, RULE_KINDS
+from syslace.cli.commands import SUMMARIES, TAKE_A_COMMAND
 
 __all__ = ["UsageError", "parse_arguments"]
-
-_TAKES_COMMAND = ("learn", "run")
 
 
 class UsageError(Exception):
@@ -32,11 +30,13 @@ class _Version(argparse.Action):
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     own, command = list(words), []
-    takes_command = bool(own) and own[0] in _TAKES_COMMAND
+    takes_command = bool(own) and own[0] in TAKE_A_COMMAND
     if takes_command and "--" in own:
         own, command = own[: own.index("--")], own[own.index("--") + 1 :]
-    parser = _build_parser()
+    parser = _build_parser(own[:1])
     arguments, extra = parser.parse_known_args(own)
+    if "execute" not in arguments:
+        raise UsageError("the command's name must come first; see 'syslace --help'")
     if takes_command and not command:
         raise UsageError(f"name the command after '--'; see 'syslace {own[0]} --help'")
     if extra:
@@ -45,77 +45,14 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def _build_parser() -> _Parser:
+def _build_parser(named: list[str]) -> _Parser:
     parser = _Parser(prog="syslace", description="Derive and enforce a system-call policy.")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(dest="action", required=True, metavar="COMMAND")
-
-    def add(name: str, summary: str, usage: str | None = None) -> _Parser:
-        return commands.add_parser(
-            name, help=summary, description=summary, usage=usage, allow_abbrev=False
-        )
-
-    generate = add("generate", "make a profile from a binary, without running it")
-    generate.add_argument("binary", metavar="BINARY")
-    _add_analysis_options(generate, "standard output", ["static"])
-    generate.add_argument("--root", metavar="DIR", help="an unpacked image that holds BINARY")
-
-    learn = add(
-        "learn", "make a profile with phases from a run", "%(prog)s [options] -- COMMAND..."
-    )
-    _add_analysis_options(learn, "NAME.json, after the command", sorted(MODES))
-    learn.add_argument(
-        "--workload", metavar="COMMAND", help="shell command to run once the server is waiting"
-    )
-    learn.add_argument("--tracer", choices=("auto", "strace", "bcc"), default="auto")
-
-    _add_run_options(
-        add("run", "run a command under a profile", "%(prog)s PROFILE [options] -- COMMAND...")
-    )
-
-    show = add("show", "print what a profile allows")
-    show.add_argument("profile", metavar="PROFILE")
-    show.add_argument("--phase", choices=PHASES)
-    show.add_argument("--format", choices=("text", "names", "json"), default="text")
-
-    explain = add("explain", "say why a profile allows a call, or how to allow it")
-    explain.add_argument("profile", metavar="PROFILE")
-    explain.add_argument("syscall", metavar="SYSCALL")
-    explain.add_argument("--phase", choices=PHASES)
-
-    add("doctor", "say which back ends and tracers work on this machine")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in SUMMARIES.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in named:
+            module = import_module(f"syslace.cli.commands.{name}")
+            module.define(command)
+            command.set_defaults(execute=module.execute)
     return parser
-
-
-def _add_analysis_options(parser: _Parser, default_output: str, modes: list[str]) -> None:
-    option = parser.add_argument
-    option("-o", "--output", metavar="PROFILE", help=f"default: {default_output}")
-    option("--library", metavar="PATH", action="append", default=[], help="a plug-in that it loads")
-    option("--exec", metavar="PATH", action="append", default=[], help="a program that it starts")
-    option(
-        "--serving-at",
-        metavar="TRIGGER",
-        help="where start-up ends: syscall:NAME, function:NAME or address:FILE+OFFSET",
-    )
-    option("--mode", choices=modes, default=modes[0], help="default: %(default)s")
-    option("--deep", action="store_true", help="give unknown call numbers to angr")
-    option("--no-cache", action="store_true", help="neither read nor write the analysis cache")
-
-
-def _add_run_options(parser: _Parser) -> None:
-    option = parser.add_argument
-    option("profile", metavar="PROFILE")
-    option("--backend", choices=("auto", *BACKENDS), default="auto")
-    option("--audit", action="store_true", help="report violations and let them through")
-    option("--on-violation", choices=("kill", "errno"), default="kill")
-    option(
-        "--require",
-        metavar="KIND",
-        choices=RULE_KINDS,
-        action="append",
-        default=[],
-        help="do not start unless this kind of rule is enforced: %(choices)s",
-    )
-    option("--strict-init", action="store_true", help="deny start-up calls that were not traced")
-    option("--on-stale", choices=("refresh", "stop"), default="refresh")
-    option("--log", metavar="FILE", help="append one JSON line for each violation")

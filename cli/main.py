@@ -6,10 +6,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from syslace.cli import commands
 from syslace.cli.arguments import UsageError, parse_arguments
 from syslace.policy.errors import SyslaceError, printable
-from syslace.runtime.launch import EXIT_FAILED
+from syslace.runtime.options import EXIT_FAILED
 
 __all__ = ["main"]
 
@@ -32,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     is_run = words[:1] == ["run"]
     try:
         arguments = parse_arguments(words)
-        status = commands.ACTIONS[arguments.action](arguments)
+        status: int = arguments.execute(arguments)
         print(end="", flush=True)
         return status
     except UsageError as error:

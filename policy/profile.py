@@ -11,9 +11,11 @@ __all__ = [
     "EVIDENCE",
     "INIT",
     "MAIN",
+    "MARKER",
     "MASTER",
     "MAX_ADDRESS_TRIGGERS",
     "MODES",
+    "NOTIFY",
     "PHASES",
     "SERVING",
     "VDSO",
@@ -34,6 +36,8 @@ PHASES = (MAIN, INIT, MASTER, SERVING)
 MODES = ("static", "hybrid", "traced")
 EVIDENCE = ("seen", "reachable", "implied", "user")
 VDSO = "[vdso]"
+# Triggers that are neither an address nor the name of a call.
+MARKER, NOTIFY = "marker", "notify"
 # One per debug register.
 MAX_ADDRESS_TRIGGERS = 4
 
@@ -85,14 +89,23 @@ class Phase:
 
 @dataclass(frozen=True)
 class Trigger:
-    """A process moves on to `phase` at an instruction, or at its first use of a call."""
+    """A process moves on to `phase` at an instruction, the first use of a call, MARKER or NOTIFY.
+
+    `stack` holds the calls that a trace saw under way there, innermost first. `function` and
+    `callee` name the instruction's function and what it calls, to find it again in a new build.
+    """
 
     phase: str
     at: Origin | str
     any_thread: bool = False
+    stack: tuple[Origin, ...] = ()
+    function: str | None = None
+    callee: str | None = None
 
     def __str__(self) -> str:
-        return f"address:{self.at}" if isinstance(self.at, Origin) else f"syscall:{self.at}"
+        if isinstance(self.at, Origin):
+            return f"address:{self.at}"
+        return self.at if self.at in (MARKER, NOTIFY) else f"syscall:{self.at}"
 
 
 @dataclass(frozen=True)
@@ -137,7 +150,9 @@ class Profile:
 
 
 def parse_place(text: str) -> Origin | str:
-    """Read `address:FILE+OFFSET` or `syscall:NAME`."""
+    """Read `address:FILE+OFFSET`, `syscall:NAME`, `marker` or `notify`."""
+    if text in (MARKER, NOTIFY):
+        return text
     kind, _, target = text.partition(":")
     if kind == "syscall":
         if target not in NUMBERS:
@@ -151,5 +166,6 @@ def parse_place(text: str) -> Origin | str:
         except ValueError:
             pass
     raise SyslaceError(
-        f"{text!r} is not a trigger; write syscall:NAME, function:NAME or address:FILE+OFFSET"
+        f"{text!r} is not a trigger; "
+        "write syscall:NAME, function:NAME, address:FILE+OFFSET, notify or marker"
     )

@@ -76,11 +76,19 @@ def _dump_program(program: Program) -> dict[str, object]:
         "path": program.path,
         "libraries": list(program.libraries),
         "plugins": list(program.plugins),
-        "triggers": [
-            {"phase": trigger.phase, "at": str(trigger), "any_thread": trigger.any_thread}
-            for trigger in program.triggers
-        ],
+        "triggers": [_dump_trigger(trigger) for trigger in program.triggers],
         "phases": phases,
+    }
+
+
+def _dump_trigger(trigger: Trigger) -> dict[str, object]:
+    return {
+        "phase": trigger.phase,
+        "at": str(trigger),
+        "any_thread": trigger.any_thread,
+        "function": trigger.function,
+        "callee": trigger.callee,
+        "stack": [f"address:{call}" for call in trigger.stack],
     }
 
 
@@ -249,13 +257,20 @@ def _parse_program(entry: dict[str, Any], files: Collection[str]) -> Program:
 
 def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
     try:
-        at = parse_place(_field(entry, "at", str))
+        at, *stack = map(parse_place, [_field(entry, "at", str), *_items(entry, "stack", str)])
     except SyslaceError:
         raise _Damage("a trigger names no address or call") from None
-    phase = _field(entry, "phase", str)
-    if isinstance(at, Origin):
-        _known([at.file], files, "file")
-    return Trigger(phase, at, _field(entry, "any_thread", bool))
+    calls = tuple(place for place in stack if isinstance(place, Origin))
+    _require(len(calls) == len(stack), "a trigger's stack holds something other than an address")
+    _known([place.file for place in (at, *calls) if isinstance(place, Origin)], files, "file")
+    return Trigger(
+        _field(entry, "phase", str),
+        at,
+        _field(entry, "any_thread", bool),
+        calls,
+        _optional(entry, "function", str),
+        _optional(entry, "callee", str),
+    )
 
 
 def _parse_phase(entry: object, files: Collection[str]) -> Phase:

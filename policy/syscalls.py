@@ -13,6 +13,7 @@ __all__ = [
     "IMPLIED_IN_GO",
     "INPUT_WAITS",
     "IO_URING",
+    "MARKER_NUMBER",
     "NAMES",
     "NEWER_FORMS",
     "NUMBERS",
@@ -41,6 +42,9 @@ NAMES = _read_table()
 NUMBERS = {name: number for number, name in NAMES.items()}
 
 PROT_EXEC = 0x4
+
+# The dummy call with which a program says that start-up is over. Every kernel answers ENOSYS.
+MARKER_NUMBER = 0x5ACE
 
 EXEC = _group("execve execveat")
 SPAWN = _group("clone clone3 fork vfork")

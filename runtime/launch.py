@@ -17,8 +17,6 @@ from syslace.runtime.options import EBPF, SECCOMP, SECCOMP_EBPF, Options
 from syslace.runtime.plan import pack_plan
 
 __all__ = [
-    "EXIT_FAILED",
-    "EXIT_VIOLATION",
     "check_covers",
     "choose_backend",
     "find_supervisor",
@@ -28,7 +26,6 @@ __all__ = [
 
 _LOG = logging.getLogger("syslace")
 _NATIVE = Path(__file__).with_name("native")
-EXIT_FAILED, EXIT_VIOLATION = 125, 159
 
 
 def choose_backend(requested: str, required: Collection[str]) -> str:

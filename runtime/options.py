@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 
-__all__ = ["BACKENDS", "EBPF", "RULE_KINDS", "SECCOMP", "SECCOMP_EBPF", "Options"]
+__all__ = [
+    "BACKENDS",
+    "EBPF",
+    "EXIT_FAILED",
+    "EXIT_VIOLATION",
+    "RULE_KINDS",
+    "SECCOMP",
+    "SECCOMP_EBPF",
+    "Options",
+]
 
 SECCOMP, EBPF, SECCOMP_EBPF = "seccomp", "ebpf", "seccomp-ebpf"
 BACKENDS = (SECCOMP, EBPF, SECCOMP_EBPF)
 RULE_KINDS = ("set", "flow", "origin", "argument", "limit", "deny", "serialize")
+EXIT_FAILED, EXIT_VIOLATION = 125, 159
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from syslace.policy.profile import (
 )
 from syslace.policy.syscalls import NUMBERS
 from syslace.runtime.filters import choose_filters
-from syslace.runtime.launch import EXIT_VIOLATION, find_supervisor, supervisor_command
-from syslace.runtime.options import EBPF, SECCOMP, Options
+from syslace.runtime.launch import find_supervisor, supervisor_command
+from syslace.runtime.options import EBPF, EXIT_VIOLATION, SECCOMP, Options
 
 __all__ = ["probe_backend"]
 

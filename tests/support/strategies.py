@@ -42,7 +42,9 @@ def profiles(draw):
     allowed = draw(call_tables)
     unseen = {name: call for name, call in draw(call_tables).items() if name not in allowed}
     phases = {"init": Phase(allowed, unseen), "serving": Phase(draw(call_tables))}
-    trigger = Trigger("serving", draw(origins | names), draw(st.booleans()))
+    at = draw(origins | names | st.sampled_from(["notify", "marker"]))
+    stack, function = tuple(draw(st.lists(origins, max_size=2))), draw(st.none() | st.text())
+    trigger = Trigger("serving", at, draw(st.booleans()), stack, function)
     program = Program(FILES[0], FILES[1:2], FILES[2:], phases, (trigger,))
     recipe = Recipe(FILES[0], command=tuple(draw(st.lists(st.text(), max_size=2))))
     assumptions = tuple(draw(st.lists(st.text(), max_size=2)))

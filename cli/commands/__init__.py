@@ -1,0 +1,12 @@
+"""One module for each command: `define` adds its arguments, and `execute` returns its status."""
+
+# A module is imported only when its command is named, which keeps every start fast.
+SUMMARIES = {
+    "generate": "make a profile from a binary, without running it",
+    "learn": "make a profile with phases from a run",
+    "run": "run a command under a profile",
+    "show": "print what a profile allows",
+    "explain": "say why a profile allows a call, or how to allow it",
+    "doctor": "say which back ends and tracers work on this machine",
+}
+TAKE_A_COMMAND = ("learn", "run")

@@ -1,0 +1,29 @@
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+from syslace.policy.errors import SyslaceError, printable
+from syslace.runtime.options import BACKENDS
+from syslace.runtime.probe import probe_backend
+from syslace.tracer.probe import TRACERS, probe_tracer
+
+
+def define(_parser: ArgumentParser) -> None:
+    pass
+
+
+def execute(_arguments: Namespace) -> int:
+    backends = [_works("back end", name, probe_backend) for name in BACKENDS]
+    for name in TRACERS:
+        _works("tracer", name, probe_tracer)
+    print("\nseccomp and ebpf use ptrace, so no debugger can attach to a confined program.")
+    return 0 if any(backends) else 1
+
+
+def _works(kind: str, name: str, probe: Callable[[str], None]) -> bool:
+    try:
+        probe(name)
+    except SyslaceError as error:
+        print(f"{kind:8} {name:12} no: {printable(str(error))}")
+        return False
+    print(f"{kind:8} {name:12} works")
+    return True

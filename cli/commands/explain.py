@@ -1,0 +1,19 @@
+from argparse import ArgumentParser, Namespace
+
+from syslace.cli.explanation_view import as_text
+from syslace.pipeline.explanation import explain
+from syslace.policy.profile import PHASES
+from syslace.policy.profile_file import load_profile
+
+
+def define(parser: ArgumentParser) -> None:
+    parser.add_argument("profile", metavar="PROFILE")
+    parser.add_argument("syscall", metavar="SYSCALL")
+    parser.add_argument("--phase", choices=PHASES)
+
+
+def execute(arguments: Namespace) -> int:
+    profile = load_profile(arguments.profile)
+    profile.check_phase(arguments.phase)
+    print(as_text(explain(profile, arguments.syscall, arguments.phase)))
+    return 0

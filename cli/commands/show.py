@@ -1,0 +1,20 @@
+from argparse import ArgumentParser, Namespace
+
+from syslace.cli import views
+from syslace.policy.profile import PHASES
+from syslace.policy.profile_file import load_profile
+
+_VIEWS = {"text": views.as_text, "names": views.as_names, "json": views.as_json}
+
+
+def define(parser: ArgumentParser) -> None:
+    parser.add_argument("profile", metavar="PROFILE")
+    parser.add_argument("--phase", choices=PHASES)
+    parser.add_argument("--format", choices=_VIEWS, default="text")
+
+
+def execute(arguments: Namespace) -> int:
+    profile = load_profile(arguments.profile)
+    profile.check_phase(arguments.phase)
+    print(_VIEWS[arguments.format](profile, arguments.phase))
+    return 0

@@ -1,0 +1,1 @@
+"""Servers, load tools and experiments. They drive syslace as a user does."""
