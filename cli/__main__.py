@@ -1,0 +1,5 @@
+import sys
+
+from syslace.cli.main import main
+
+sys.exit(main())
