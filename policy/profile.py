@@ -118,6 +118,9 @@ class Program:
     phases: Mapping[str, Phase]
     triggers: tuple[Trigger, ...] = ()
 
+    def triggers_out_of(self, phase: str) -> list[Trigger]:
+        return [t for t in self.triggers if PHASES.index(t.phase) > PHASES.index(phase)]
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -35,10 +35,13 @@ def choose_filters(profile: Profile, backend: str) -> Filters:
     filters: Filters = {}
     for program in profile.programs:
         for name, phase in program.phases.items():
-            # Filters only stack, so one for `init` would bind the later phases too.
             filters[program.path, name] = None
+            # Filters only stack. One for `init` would bind the later phases too, and one that
+            # held a trigger's call would hold it for ever.
+            if name == INIT or any(isinstance(t.at, str) for t in program.triggers_out_of(name)):
+                continue
             # A filter outlives exec, and addresses do not.
-            for check_origins in () if name == INIT else (not phase.can_exec, False):
+            for check_origins in (not phase.can_exec, False):
                 compiled = compile_filter(phase, holds, check_origins, vdso_sites())
                 if compiled.length <= MAX_INSTRUCTIONS:
                     filters[program.path, name] = compiled

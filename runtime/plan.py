@@ -5,14 +5,15 @@ import struct
 from collections.abc import Iterable
 
 from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps
-from syslace.policy.profile import PHASES, VDSO, Origin, Profile, Program
-from syslace.policy.syscalls import NAMES, NUMBERS
+from syslace.policy.profile import MARKER, NOTIFY, VDSO, Origin, Profile, Program
+from syslace.policy.syscalls import MARKER_NUMBER, NAMES, NUMBERS
 from syslace.runtime.filters import Filters, vdso_sites
 from syslace.runtime.options import Options
 
 __all__ = ["pack_plan", "plan_files"]
 
 _NO_FILE = 0xFFFFFFFF
+_PLACES = NUMBERS | {MARKER: MARKER_NUMBER, NOTIFY: 0xFFFFFFFF}
 
 
 def plan_files(profile: Profile) -> dict[str, int]:
@@ -78,10 +79,9 @@ class _Packer:
                 self.instructions += compiled.program
                 for at, (file, offset) in compiled.patches:
                     self.patches.append((at, self.files[file], offset, file in expected))
-            for trigger in program.triggers:
-                if PHASES.index(trigger.phase) > PHASES.index(name):
-                    place = self._place(trigger.at)
-                    self.triggers.append((numbers[trigger.phase], *place, trigger.any_thread))
+            for trigger in program.triggers_out_of(name):
+                place = self._place(trigger.at)
+                self.triggers.append((numbers[trigger.phase], *place, trigger.any_thread))
             self.phases.append(
                 (
                     *(self.string(name), len(self.programs)),
@@ -93,6 +93,6 @@ class _Packer:
         self.programs.append((self.files[program.path], min(numbers.values())))
 
     def _place(self, at: Origin | str) -> tuple[int, int]:
-        return (
-            (self.files[at.file], at.offset) if isinstance(at, Origin) else (_NO_FILE, NUMBERS[at])
-        )
+        if isinstance(at, Origin):
+            return self.files[at.file], at.offset
+        return _NO_FILE, _PLACES[at]

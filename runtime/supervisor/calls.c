@@ -118,7 +118,7 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 	memcpy(call.args, info->entry.args, sizeof(call.args));
 	task->state->held = true;
 	if (!call.foreign)
-		phases_on_call(task, call.nr);
+		phases_on_call(task, &call);
 	if (!from_filter && !call.foreign && inject_begin(task))
 		return;
 	if (task->process->state->phase != NO_PHASE)

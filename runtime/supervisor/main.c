@@ -6,6 +6,7 @@
 #include "events.h"
 #include "launch.h"
 #include "message.h"
+#include "notify.h"
 #include "plan.h"
 #include "ranges.h"
 #include "report.h"
@@ -19,9 +20,11 @@ int main(int argc, char **argv)
 	if (argc < 4)
 		die("usage: supervisor PLAN_FD PATH ARGV...; start it through 'syslace run'");
 	plan_load(atoi(argv[1]));
+	notify_name_socket();
 	/* First, so that the command inherits no descriptor, limit or signal mask of ours. */
 	command = launch_prepare(argv[2], argv + 3);
 	signal_fd = signals_open();
+	notify_open_socket();
 	report_open();
 	ranges_init();
 	backend_open(calls_on_detection);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "message.h"
+#include "notify.h"
 #include "plan.h"
 #include "ranges.h"
 
@@ -130,10 +131,11 @@ bool phases_on_trap(struct task *task)
 	return true;
 }
 
-void phases_on_call(struct task *task, __u32 nr)
+void phases_on_call(struct task *task, const struct call *call)
 {
 	FOR_EACH_TRIGGER(trigger, task) {
-		if (trigger->file == NO_FILE && trigger->place == nr) {
+		if (trigger->file == NO_FILE &&
+		    (trigger->place == NOTIFY_PLACE ? notify_says_ready(task, call) : trigger->place == call->nr)) {
 			enter_phase(task->process, trigger->phase);
 			break;
 		}

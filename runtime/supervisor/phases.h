@@ -10,6 +10,6 @@ bool phases_begin_image(struct task *task, char *path, size_t size);
 void phases_arm(struct task *task);
 /* Returns false if the SIGTRAP is the program's own. */
 bool phases_on_trap(struct task *task);
-void phases_on_call(struct task *task, __u32 nr);
+void phases_on_call(struct task *task, const struct call *call);
 
 #endif

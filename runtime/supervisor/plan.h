@@ -31,7 +31,9 @@ struct plan_phase {
 	__u32 first_trigger, triggers;
 };
 
-/* With NO_FILE, `place` is a call's number. */
+#define NOTIFY_PLACE 0xffffffffu
+
+/* With NO_FILE, `place` is a call's number or NOTIFY_PLACE. */
 struct plan_trigger {
 	__u32 phase;
 	__u32 file;

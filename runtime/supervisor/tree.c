@@ -175,6 +175,11 @@ void process_open_files(struct process *process)
 	process_return_identity();
 }
 
+bool process_read(const struct process *process, __u64 address, void *buffer, size_t size)
+{
+	return pread(process->memory_fd, buffer, size, address) == (ssize_t)size;
+}
+
 bool process_has_living_parent(const struct process *process)
 {
 	for (const struct process *other = all_processes; other; other = other->next)

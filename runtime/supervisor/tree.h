@@ -73,6 +73,7 @@ void tasks_for_each(void (*visit)(struct task *));
 /* A copy of `parent`, or with none a process that has no policy yet. */
 struct process *process_create(pid_t pid, const struct process *parent);
 void process_open_files(struct process *process);
+bool process_read(const struct process *process, __u64 address, void *buffer, size_t size);
 /* Root without CAP_SYS_PTRACE can look into /proc/PID only as that process's user. */
 void process_borrow_identity(const struct process *process);
 void process_return_identity(void);

@@ -1,0 +1,18 @@
+"""Changes stored profiles, to make policies that analysis would not."""
+
+from dataclasses import replace
+
+from syslace.policy.profile import Phase, Trigger
+from syslace.policy.profile_file import load_profile, save_profile
+
+
+def split_at(source, target, at, without=()):
+    """Turn a single-phase profile into `init`, and a `serving` that lacks some calls."""
+    profile = load_profile(source)
+    first, *others = profile.programs
+    main = first.phases["main"]
+    serving = Phase({name: call for name, call in main.calls.items() if name not in without})
+    phases, triggers = {"init": main, "serving": serving}, (Trigger("serving", at),)
+    first = replace(first, phases=phases, triggers=triggers)
+    save_profile(replace(profile, programs=(first, *others)), target)
+    return target
