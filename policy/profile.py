@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from syslace.policy.errors import SyslaceError
+from syslace.policy.rules import Rules
 from syslace.policy.syscalls import EXEC, NUMBERS
 
 __all__ = [
@@ -110,13 +111,17 @@ class Trigger:
 
 @dataclass(frozen=True)
 class Program:
-    """One executable. The loader maps `libraries` before it starts, `plugins` on demand."""
+    """One executable. The loader maps `libraries` before it starts, `plugins` on demand.
+
+    `startup_counts` says how often a traced tree made each call in `init`.
+    """
 
     path: str
     libraries: tuple[str, ...]
     plugins: tuple[str, ...]
     phases: Mapping[str, Phase]
     triggers: tuple[Trigger, ...] = ()
+    startup_counts: Mapping[str, int] = field(default_factory=dict)
 
     def triggers_out_of(self, phase: str) -> list[Trigger]:
         return [t for t in self.triggers if PHASES.index(t.phase) > PHASES.index(phase)]
@@ -134,6 +139,7 @@ class Recipe:
     deep: bool = False
     command: tuple[str, ...] = ()
     workload: str | None = None
+    trace_arguments: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +151,7 @@ class Profile:
     files: Mapping[str, str]
     assumptions: tuple[str, ...]
     recipe: Recipe
+    rules: Rules = ()
 
     def check_phase(self, name: str | None) -> None:
         names = [phase for phase in PHASES if any(phase in p.phases for p in self.programs)]

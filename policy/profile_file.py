@@ -24,6 +24,7 @@ from syslace.policy.profile import (
     Trigger,
     parse_place,
 )
+from syslace.policy.rules_form import RuleFault, dump_rules, parse_tables
 from syslace.policy.storage import write_atomically
 from syslace.policy.syscalls import ARCHITECTURE, NUMBERS
 
@@ -34,6 +35,10 @@ VERSION = 1
 MAX_PROFILE_BYTES = 64 << 20
 
 _T = TypeVar("_T")
+
+
+class _OneLine(dict[str, Any]):
+    pass
 
 
 def save_profile(profile: Profile, path: str | os.PathLike[str]) -> None:
@@ -61,6 +66,7 @@ def dump_profile(profile: Profile) -> str:
         "architecture": ARCHITECTURE,
         "mode": profile.mode,
         "recipe": asdict(profile.recipe),
+        "rules": {kind: list(map(_OneLine, t)) for kind, t in dump_rules(profile.rules).items()},
         "assumptions": list(profile.assumptions),
         "files": dict(sorted(profile.files.items())),
         "programs": [_dump_program(program) for program in profile.programs],
@@ -77,6 +83,7 @@ def _dump_program(program: Program) -> dict[str, object]:
         "libraries": list(program.libraries),
         "plugins": list(program.plugins),
         "triggers": [_dump_trigger(trigger) for trigger in program.triggers],
+        "startup_counts": _OneLine(sorted(program.startup_counts.items())),
         "phases": phases,
     }
 
@@ -115,9 +122,9 @@ def _dump_origins(origins: frozenset[Origin]) -> dict[str, tuple[int, ...]]:
 
 
 def _lay_out(value: object, indent: str) -> str:
-    """Like json.dumps with an indent, but a tuple stays on one line, to keep diffs short."""
+    """Like json.dumps with an indent, but for short diffs a tuple or _OneLine is not split."""
     inner = indent + "  "
-    if isinstance(value, dict) and value:
+    if type(value) is dict and value:
         items = (
             f"{inner}{json.dumps(key)}: {_lay_out(item, inner)}" for key, item in value.items()
         )
@@ -151,7 +158,7 @@ def parse_profile(data: bytes, source: str) -> Profile:
         return _parse_document(document)
     except (ValueError, RecursionError) as error:
         raise SyslaceError(f"{source} is damaged: not valid JSON ({error}); {remedy}") from None
-    except _Damage as damage:
+    except (_Damage, RuleFault) as damage:
         raise SyslaceError(f"{source} is damaged: {damage}; {remedy}") from None
 
 
@@ -212,7 +219,8 @@ def _parse_document(document: dict[str, Any]) -> Profile:
     programs = tuple(_parse_program(entry, files) for entry in _items(document, "programs", dict))
     _require(programs, "it covers no program")
     recipe = _parse_recipe(_field(document, "recipe", dict))
-    return Profile(mode, programs, files, _items(document, "assumptions", str), recipe)
+    rules = parse_tables(_field(document, "rules", dict))
+    return Profile(mode, programs, files, _items(document, "assumptions", str), recipe, rules)
 
 
 def _parse_recipe(entry: dict[str, Any]) -> Recipe:
@@ -225,6 +233,7 @@ def _parse_recipe(entry: dict[str, Any]) -> Recipe:
         deep=_field(entry, "deep", bool),
         command=_items(entry, "command", str),
         workload=_optional(entry, "workload", str),
+        trace_arguments=_field(entry, "trace_arguments", bool),
     )
     paths = (recipe.binary, *recipe.libraries, *recipe.execs, recipe.root or "/")
     _require(all(map(_is_path, paths)), "the recipe has a path that is not absolute")
@@ -252,7 +261,10 @@ def _parse_program(entry: dict[str, Any], files: Collection[str]) -> Program:
         sum(isinstance(trigger.at, Origin) for trigger in triggers) <= MAX_ADDRESS_TRIGGERS,
         f"more than {MAX_ADDRESS_TRIGGERS} address triggers",
     )
-    return Program(path, libraries, plugins, phases, triggers)
+    counts = _field(entry, "startup_counts", dict)
+    _known(counts, NUMBERS, "system call")
+    _require(all(_field(counts, name, int) > 0 for name in counts), "a count is not positive")
+    return Program(path, libraries, plugins, phases, triggers, counts)
 
 
 def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:

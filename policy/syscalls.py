@@ -13,33 +13,45 @@ __all__ = [
     "IMPLIED_IN_GO",
     "INPUT_WAITS",
     "IO_URING",
+    "IO_URING_OPERATIONS",
     "MARKER_NUMBER",
     "NAMES",
     "NEWER_FORMS",
     "NUMBERS",
     "OTHER_WAITS",
+    "PINNABLE",
     "PROT_EXEC",
     "RESTARTED_BY_KERNEL",
+    "SIGNATURES",
     "SLEEPS",
     "SPAWN",
     "VDSO_FALLBACKS",
+    "argument_mask",
 ]
 
 ARCHITECTURE = "x86_64"
 
 
-def _read_table() -> dict[int, str]:
+def _read_table() -> list[list[str]]:
     lines = Path(__file__).with_name(f"{ARCHITECTURE}.txt").read_text().splitlines()
-    rows = (line.split() for line in lines if not line.startswith("#"))
-    return {int(number): name for number, name in rows}
+    return [line.split() for line in lines if not line.startswith("#")]
 
 
 def _group(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-NAMES = _read_table()
+_TABLE = _read_table()
+NAMES = {int(number): name for number, name, _ in _TABLE}
 NUMBERS = {name: number for number, name in NAMES.items()}
+# A letter for each argument, as the table's heading explains.
+SIGNATURES = {name: letters.strip("-") for _, name, letters in _TABLE}
+
+
+def argument_mask(name: str, index: int) -> int:
+    """The bits that a rule compares: never more than the kernel reads, or it could be dodged."""
+    return 0xFFFF if SIGNATURES[name][index : index + 1] == "m" else 0xFFFFFFFF
+
 
 PROT_EXEC = 0x4
 
@@ -49,6 +61,17 @@ MARKER_NUMBER = 0x5ACE
 EXEC = _group("execve execveat")
 SPAWN = _group("clone clone3 fork vfork")
 IO_URING = _group("io_uring_setup io_uring_enter io_uring_register")
+# In the order of their numbers, as of Linux 7.0.
+_OPERATIONS = (
+    "nop readv writev fsync read_fixed write_fixed poll_add poll_remove sync_file_range sendmsg "
+    "recvmsg timeout timeout_remove accept async_cancel link_timeout connect fallocate openat "
+    "close files_update statx read write fadvise madvise send recv openat2 epoll_ctl splice "
+    "provide_buffers remove_buffers tee shutdown renameat unlinkat mkdirat symlinkat linkat "
+    "msg_ring fsetxattr setxattr fgetxattr getxattr socket uring_cmd send_zc sendmsg_zc "
+    "read_multishot waitid futex_wait futex_wake futex_waitv fixed_fd_install ftruncate bind "
+    "listen recv_zc epoll_wait readv_fixed writev_fixed pipe nop128 uring_cmd128"
+)
+IO_URING_OPERATIONS = {name: number for number, name in enumerate(_OPERATIONS.split())}
 
 # Another tool's probes make these from kernel trampolines. They fail from anywhere else.
 ALWAYS_ALLOWED = _group("uretprobe uprobe")
@@ -114,4 +137,21 @@ CONSTRAINABLE = {
     "prctl": (0, 0xFFFFFFFF),
     "socket": (0, 0xFFFFFFFF),
     "socketpair": (0, 0xFFFFFFFF),
+}
+
+# The flags, modes and commands that a trace may pin. The IMPLIED calls are left out, since their
+# values come and go with timing too, and so is any argument that a caller may leave unset.
+_PINNABLE = (
+    "accept4:3 access:1 arch_prctl:0 chmod:1 clone:0 creat:1 dup3:2 epoll_create1:0 epoll_ctl:1 "
+    "eventfd2:1 faccessat:2 faccessat2:23 fadvise64:3 fallocate:1 fchmod:1 fchmodat:2 fchownat:4 "
+    "fcntl:1 flock:1 getrandom:2 getrusage:0 getsockopt:12 inotify_init1:0 ioctl:1 keyctl:0 "
+    "linkat:4 lseek:2 memfd_create:1 mkdir:1 mkdirat:2 mlockall:0 msync:2 newfstatat:3 open:1 "
+    "openat:2 personality:0 pipe2:1 prctl:0 prlimit64:1 recvfrom:3 recvmmsg:3 recvmsg:2 "
+    "renameat2:4 rt_sigprocmask:0 seccomp:01 sendmmsg:3 sendmsg:2 sendto:3 setns:1 setsockopt:12 "
+    "shutdown:1 signalfd4:3 socket:012 socketpair:012 splice:5 statx:2 timerfd_create:01 umask:0 "
+    "unlinkat:2 unshare:0 wait4:2 waitid:03"
+)
+PINNABLE = {
+    name: tuple(map(int, indexes))
+    for name, indexes in (entry.split(":") for entry in _PINNABLE.split())
 }

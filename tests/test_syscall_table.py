@@ -1,6 +1,8 @@
 import ctypes
 
 from syslace.policy import syscalls
+from syslace.policy.families import Selector, covered
+from syslace.policy.rules import Condition
 
 
 def test_numbers_agree_with_libseccomp():
@@ -15,3 +17,18 @@ def test_groups_name_only_real_calls():
     groups = [value for value in vars(syscalls).values() if isinstance(value, frozenset)]
     groups += [syscalls.CONSTRAINABLE, syscalls.NEWER_FORMS, *syscalls.NEWER_FORMS.values()]
     assert set().union(*groups) <= syscalls.NUMBERS.keys()
+
+
+def test_no_pointer_is_pinned():
+    for name, indexes in syscalls.PINNABLE.items():
+        assert {syscalls.SIGNATURES[name][index] for index in indexes} <= set("ilm"), name
+
+
+def test_each_form_in_a_family_has_its_calls_arguments():
+    for name, letters in syscalls.SIGNATURES.items():
+        for form in covered(name):
+            assert form.syscall in syscalls.NUMBERS
+        for index in range(len(letters)):
+            assert Selector(name, (Condition(index, 1, 1),)) in covered(
+                name, [Condition(index, 1, 1)]
+            )

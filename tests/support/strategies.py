@@ -13,7 +13,8 @@ from syslace.policy.profile import (
     Recipe,
     Trigger,
 )
-from syslace.policy.syscalls import NUMBERS
+from syslace.policy.rules import Allow, Condition, Deny, Limit, Serialize, join_rules
+from syslace.policy.syscalls import ALWAYS_ALLOWED, ALWAYS_ENOSYS, NUMBERS, SIGNATURES
 
 FILES = ("/bin/program", "/lib/libc.so", '/odd "name"\n\udcff+0x1')
 SPECIAL = ["clone", "clone3", "faccessat", "faccessat2", "io_uring_setup", "uretprobe"]
@@ -36,6 +37,30 @@ calls = st.builds(
 )
 call_tables = st.dictionaries(names, calls, min_size=4, max_size=24)
 
+numeric = {n: [i for i, c in enumerate(s) if c in "il"] for n, s in SIGNATURES.items()}
+ruled = names.filter(lambda name: name not in {*ALWAYS_ENOSYS, *ALWAYS_ALLOWED})
+
+
+@st.composite
+def single_rules(draw):
+    name, phase = draw(ruled), draw(st.sampled_from([None, "init", "serving"]))
+    indexes = draw(st.sets(st.sampled_from(numeric[name]), max_size=2)) if numeric[name] else ()
+    masks = st.sampled_from([4, 0xFFFFFFFF])
+    conditions = tuple(Condition(i, draw(masks), draw(st.sampled_from([0, 4]))) for i in indexes)
+    conditions, kills = tuple(sorted(conditions)), draw(st.booleans())
+    count, length = draw(st.integers(1, 5)), draw(st.integers(1, 10**8))
+    other = "getuid" if name == "getpid" else "getpid"
+    choices = [
+        Allow(name, conditions, phase),
+        Deny(name, conditions, phase, kills),
+        Limit(name, count, draw(st.sampled_from([None, length])), conditions, phase, kills),
+        Serialize((name, other), phase, length),
+    ]
+    return draw(st.sampled_from(choices))
+
+
+rule_sets = st.lists(single_rules(), max_size=5).map(tuple).map(join_rules)
+
 
 @st.composite
 def profiles(draw):
@@ -48,4 +73,5 @@ def profiles(draw):
     program = Program(FILES[0], FILES[1:2], FILES[2:], phases, (trigger,))
     recipe = Recipe(FILES[0], command=tuple(draw(st.lists(st.text(), max_size=2))))
     assumptions = tuple(draw(st.lists(st.text(), max_size=2)))
-    return Profile("hybrid", (program,), dict.fromkeys(FILES, "sha256:0"), assumptions, recipe)
+    files = dict.fromkeys(FILES, "sha256:0")
+    return Profile("hybrid", (program,), files, assumptions, recipe, draw(rule_sets))

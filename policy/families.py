@@ -1,0 +1,121 @@
+"""Calls that do one thing in several forms, so that a rule on one form covers the others."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from syslace.policy.rules import Allow, Condition, Rule, Serialize
+
+__all__ = ["Selector", "covered", "selectors_of"]
+
+# A form lists its arguments, and then what it takes for granted. `flags=1/3` means that it acts as
+# if flags were 1, and that only the bits 3 tell it from the family's other forms.
+_FAMILIES = """
+execve path argv envp | execveat dirfd path argv envp flags
+clone flags stack parent child tls | fork flags=0x11/0x10000 | vfork flags=0x4111/0x14000
+open path flags mode | openat dirfd path flags mode | creat path mode flags=0x241/0x40
+mkdir path mode | mkdirat dirfd path mode
+mknod path mode device | mknodat dirfd path mode device
+unlink path flags=0/0x200 | rmdir path flags=0x200/0x200 | unlinkat dirfd path flags
+rename path to | renameat dirfd path dirfd2 to | renameat2 dirfd path dirfd2 to flags
+link path to | linkat dirfd path dirfd2 to flags
+symlink to path | symlinkat to dirfd path
+readlink path buffer size | readlinkat dirfd path buffer size
+access path mode | faccessat dirfd path mode | faccessat2 dirfd path mode flags
+chmod path mode | fchmodat dirfd path mode | fchmodat2 dirfd path mode flags \
+    | fchmod dirfd mode flags=0x1000/0x1000
+chown path user group | lchown path user group flags=0x100/0x100 \
+    | fchown dirfd user group flags=0x1000/0x1000 | fchownat dirfd path user group flags
+truncate path size | ftruncate fd size open=1/1
+read fd buffer size | readv fd list count many=1/1 | pread64 fd buffer size at seeks=1/1 \
+    | preadv fd list count at many=1/1 seeks=1/1 \
+    | preadv2 fd list count at high flags many=1/1 seeks=1/1
+write fd buffer size | writev fd list count many=1/1 | pwrite64 fd buffer size at seeks=1/1 \
+    | pwritev fd list count at many=1/1 seeks=1/1 \
+    | pwritev2 fd list count at high flags many=1/1 seeks=1/1
+mprotect address size protection | pkey_mprotect address size protection key keyed=1/1
+accept fd address size | accept4 fd address size flags
+dup2 fd new | dup3 fd new flags
+pipe ends | pipe2 ends flags
+eventfd value | eventfd2 value flags
+signalfd fd mask size | signalfd4 fd mask size flags
+inotify_init | inotify_init1 flags
+epoll_create size | epoll_create1 flags
+init_module image size options | finit_module fd options flags
+kexec_load entry count segments flags | kexec_file_load fd initrd size line file_flags
+"""
+_AT_FDCWD = -100 & 0xFFFFFFFF
+# For an argument that a form neither has nor mentions. Any other is 0.
+_DEFAULTS = {"dirfd": _AT_FDCWD, "dirfd2": _AT_FDCWD}
+
+
+class Selector(NamedTuple):
+    """Calls of that name which meet every condition."""
+
+    syscall: str
+    conditions: tuple[Condition, ...]
+
+    def matches(self, name: str, arguments: tuple[int, ...]) -> bool:
+        return name == self.syscall and all(
+            arguments[index] & mask == value for index, mask, value in self.conditions
+        )
+
+
+class _Form(NamedTuple):
+    name: str
+    parameters: list[str]
+    # By parameter, its value and the bits that set the form apart.
+    implied: dict[str, tuple[int, int]]
+
+
+def _read_form(text: str) -> _Form:
+    name, *words = text.split()
+    implied = {}
+    for parameter, _, terms in (word.partition("=") for word in words if "=" in word):
+        value, mask = terms.split("/")
+        implied[parameter] = int(value, 0), int(mask, 0)
+    return _Form(name, [word for word in words if "=" not in word], implied)
+
+
+def _read_families() -> dict[str, tuple[_Form, list[_Form]]]:
+    families = [list(map(_read_form, line.split("|"))) for line in _FAMILIES.strip().splitlines()]
+    return {form.name: (form, family) for family in families for form in family}
+
+
+_BY_NAME = _read_families()
+
+
+def covered(syscall: str, conditions: Iterable[Condition] = ()) -> list[Selector]:
+    """Every way to do what `syscall` does when it meets the conditions."""
+    conditions = tuple(conditions)
+    named, family = _BY_NAME.get(syscall, (None, []))
+    if named is None or any(c.argument >= len(named.parameters) for c in conditions):
+        return [Selector(syscall, conditions)]
+    wanted = [(named.parameters[index], mask, value) for index, mask, value in conditions]
+    wanted += [(name, mask, value & mask) for name, (value, mask) in named.implied.items()]
+    return [selector for form in family if (selector := _translate(form, wanted))]
+
+
+def _translate(form: _Form, wanted: list[tuple[str, int, int]]) -> Selector | None:
+    conditions = []
+    for parameter, mask, value in wanted:
+        implied, _ = form.implied.get(parameter, (_DEFAULTS.get(parameter, 0), 0))
+        if parameter in form.parameters:
+            conditions.append(Condition(form.parameters.index(parameter), mask, value))
+        elif implied & mask != value:
+            return None
+    return Selector(form.name, tuple(sorted(conditions)))
+
+
+def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
+    """The calls that a rule covers, each with the place of its name in the rule."""
+    if isinstance(rule, Allow):
+        return [(0, Selector(rule.syscall, rule.conditions))]
+    if not isinstance(rule, Serialize):
+        return [(0, selector) for selector in covered(rule.syscall, rule.conditions)]
+    # A call that the rule names is on its own side, whatever family it is in.
+    return [
+        (side, selector)
+        for side, name in enumerate(rule.syscalls)
+        for selector in covered(name)
+        if selector.syscall == name or selector.syscall not in rule.syscalls
+    ]
