@@ -6,7 +6,10 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
 TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq libcap2-bin \
-	libseccomp2 mawk musl-tools openssl perl ripgrep runc shfmt sqlite3 xz-utils
+	libseccomp2 mawk musl-tools perl python3-bpfcc ripgrep runc shfmt sqlite3 xz-utils
+SERVER_PACKAGES := apache2 apache2-utils bind9 bind9-dnsutils bind9-utils dnsperf \
+	libmemcached-tools lighttpd lighttpd-mod-openssl lighttpd-mod-webdav memcached nginx openssl \
+	postgresql redis-server unbound util-linux
 
 NATIVE := runtime/native/filter.o
 PACKAGES := analyzer cli codegen eval pipeline policy runtime tracer
@@ -20,7 +23,7 @@ demo: all
 	@scripts/private-network demo/run
 
 test: all $(VENV)/.test $(VENV)/.deep
-	@scripts/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
+	@scripts/install-packages $(DEMO_PACKAGES) $(SERVER_PACKAGES) $(TEST_PACKAGES)
 	pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: all $(VENV)/.lint

@@ -41,8 +41,8 @@ def _as_text(stream: io.BufferedReader) -> TextIO:
     head = stream.peek(4)[:4]
     encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
     # Our formats begin with ASCII, so the zero bytes give away UTF-16 that has no mark.
-    unmarked = {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}
-    encoding = encoding or unmarked.get(tuple(byte == 0 for byte in head))
+    if encoding is None and b"\0\0" in (head[0::2], head[1::2]):
+        encoding = "utf-16-le" if head[0] else "utf-16-be"
     if encoding is None:
         return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
     return io.TextIOWrapper(stream, encoding, "replace")

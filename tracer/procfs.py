@@ -1,13 +1,38 @@
 """What /proc says of a traced process."""
 
+import contextlib
 import os
+from collections import defaultdict
 
 from syslace.policy.syscalls import NAMES
 from syslace.policy.trace import Mapping, Snapshot
 
-__all__ = ["processor_seconds", "take_snapshot"]
+__all__ = ["descendants", "processor_seconds", "status_field", "take_snapshot"]
 
 _STACK_BYTES = 1 << 20
+
+
+def descendants(pid: int) -> list[int]:
+    """The living processes below `pid`, each before its children."""
+    children = defaultdict(list)
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            state, parent = _status(int(entry))[:2]
+            if state != "Z":
+                children[int(parent)].append(int(entry))
+    found = children.pop(pid, [])
+    for child in found:
+        found += children.pop(child, ())
+    return found
+
+
+def status_field(pid: int, name: str) -> str | None:
+    """The first word of that line of `status`, or None once the process has gone."""
+    with contextlib.suppress(OSError):
+        for line in _read(pid, "status").split("\n"):
+            if line.startswith(f"{name}:"):
+                return line.split()[1]
+    return None
 
 
 def processor_seconds(pid: int) -> float:

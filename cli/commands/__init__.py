@@ -8,5 +8,6 @@ SUMMARIES = {
     "show": "print what a profile allows",
     "explain": "say why a profile allows a call, or how to allow it",
     "doctor": "say which back ends and tracers work on this machine",
+    "eval": "measure syslace on Debian's servers, and reproduce the paper's tables",
 }
 TAKE_A_COMMAND = ("learn", "run")

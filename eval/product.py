@@ -1,0 +1,98 @@
+"""syslace's own commands, run on a server as an operator would run them."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from syslace.eval.definition import Server
+from syslace.eval.instance import Instance
+from syslace.eval.network import enter_private_network
+from syslace.eval.report import Report
+from syslace.eval.site import Failure, Site
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import Profile, Program
+from syslace.policy.profile_file import load_profile
+from syslace.runtime.options import EBPF, SECCOMP
+from syslace.runtime.probe import probe_backend
+from syslace.tracer.procfs import status_field
+
+__all__ = [
+    "SYSLACE",
+    "Learned",
+    "check_filtered",
+    "confined",
+    "learn_server",
+    "read_log",
+    "server_program",
+    "working_backends",
+]
+
+SYSLACE = (sys.executable, "-P", "-m", "syslace.cli")
+_LOG_NAME = "violations.log"
+
+
+class Learned(NamedTuple):
+    """`program` is the server's own, and `seconds` leaves out the workload's time."""
+
+    path: Path
+    program: Program
+    seconds: float
+
+
+def server_program(server: Server, profile: Profile) -> Program:
+    return next(p for p in profile.programs if p.path == os.path.realpath(server.program))
+
+
+def learn_server(server: Server, path: Path, *options: str) -> Learned:
+    """Learn a profile from the server's benchmark alone."""
+    enter_private_network()
+    workload = f"touch began && {server.benchmark} >benchmark.log && touch ended"
+    with server.prepared() as (site, command):
+        start = time.monotonic()
+        learn = ("learn", "-o", path.absolute(), "--workload", workload, *options)
+        site.tool(*SYSLACE, *learn, "--", *command)
+        loaded = (site / "ended").stat().st_mtime - (site / "began").stat().st_mtime
+        seconds = time.monotonic() - start - loaded
+    return Learned(path.absolute(), server_program(server, load_profile(path)), seconds)
+
+
+def working_backends(report: Report) -> list[str]:
+    working = []
+    for backend in (SECCOMP, EBPF):
+        try:
+            probe_backend(backend)
+            working.append(backend)
+        except SyslaceError as error:
+            report.skip(f"the {backend} back end", str(error))
+    return working
+
+
+@contextlib.contextmanager
+def confined(
+    server: Server, site: Site, command: Sequence[str], profile: Path, *options: str
+) -> Iterator[Instance]:
+    run = (*SYSLACE, "run", str(profile), "--log", _LOG_NAME, *options, "--")
+    with server.running(site, command, run) as instance:
+        yield instance
+
+
+def read_log(site: Site) -> list[dict[str, Any]]:
+    path = site / _LOG_NAME
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def check_filtered(instance: Instance) -> None:
+    """Wait until every process has passed a trigger, which gives it a filter."""
+    ours = status_field(os.getpid(), "Seccomp_filters")
+    if ours is None:
+        raise Failure("this kernel does not say how many filters a process has; use Linux 5.9")
+    instance.wait_until(
+        lambda: all(status_field(pid, "Seccomp_filters") != ours for pid in instance.processes),
+        "every process to leave start-up",
+    )

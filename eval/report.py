@@ -1,0 +1,112 @@
+"""An experiment's result, as JSON, CSV and Markdown."""
+
+import csv
+import io
+import json
+import logging
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from syslace.policy.errors import printable
+from syslace.policy.storage import write_atomically
+
+__all__ = ["Report", "Row"]
+
+_LOG = logging.getLogger("syslace")
+_VERSION = 1
+
+Row = Mapping[str, object]
+
+
+@dataclass
+class Report:
+    """`columns` maps the keys of a row that the Markdown table shows to their format."""
+
+    title: str
+    columns: Mapping[str, str]
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    # Any of these makes the command exit 1.
+    failures: list[str] = field(default_factory=list)
+    # Further files, such as a plot, by suffix.
+    attachments: dict[str, bytes] = field(default_factory=dict)
+
+    def skip(self, what: str, reason: str) -> None:
+        _LOG.warning(f"skipped {what}: {reason}")
+        self.skipped[what] = reason
+
+    def fail(self, what: str, error: object) -> None:
+        _LOG.error(f"{what}: {error}")
+        self.failures.append(f"{what}: {error}")
+
+    def as_markdown(self) -> str:
+        table = [
+            [key.replace("_", " ") for key in self.columns],
+            ["---"] * len(self.columns),
+            *(
+                [_escaped(_cell(row.get(k), f)) for k, f in self.columns.items()]
+                for row in self.rows
+            ),
+        ]
+        remarks = [
+            *self.notes,
+            *(f"Skipped {what}: {_escaped(reason)}" for what, reason in self.skipped.items()),
+            *(f"Failed: {_escaped(failure)}" for failure in self.failures),
+        ]
+        lines = "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+        return "\n\n".join([f"# {self.title}", lines, *remarks]) + "\n"
+
+    def save(self, stem: Path) -> None:
+        document = {
+            "format": f"syslace-{stem.name}",
+            "version": _VERSION,
+            "machine": _machine(),
+            "rows": self.rows,
+            "skipped": self.skipped,
+            "failures": self.failures,
+        }
+        texts = {
+            ".json": json.dumps(document, indent=2) + "\n",
+            ".csv": _as_csv(self.rows),
+            ".md": self.as_markdown(),
+        }
+        files = {suffix: text.encode(errors="backslashreplace") for suffix, text in texts.items()}
+        for suffix, data in (files | self.attachments).items():
+            write_atomically(stem.with_suffix(suffix), data)
+
+
+def _cell(value: object, form: str = "") -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else format(value, form)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\|<>`*\[\]&]", r"\\\g<0>", printable(text))
+
+
+def _as_csv(rows: Sequence[Row]) -> str:
+    text = io.StringIO()
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    table = csv.writer(text, lineterminator="\n")
+    table.writerows([keys, *([_cell(row.get(key)) for key in keys] for row in rows)])
+    return text.getvalue()
+
+
+def _machine() -> dict[str, object]:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "syslace": version("syslace"),
+        "system": platform.freedesktop_os_release().get("PRETTY_NAME"),
+        "kernel": platform.release().partition("-")[0],
+        "processor": processor and processor[1],
+        "cores": os.cpu_count(),
+    }

@@ -1,0 +1,55 @@
+"""The zone, queries and operator steps that the name servers share."""
+
+import socket
+
+from syslace.eval.instance import Instance, expect
+from syslace.eval.site import Site
+
+ZONE = "example.test"
+NEEDS = {"dig": "bind9-dnsutils", "dnsperf": "dnsperf", "openssl": "openssl"}
+BENCHMARK = "dnsperf -s 127.0.0.1 -d queries -n 20 -c 4 -q 20"
+
+
+def write_zone(site: Site, name: str = ZONE, serial: int = 1) -> None:
+    records = [
+        f"$ORIGIN {name}.\n$TTL 60\n@ SOA ns admin {serial} 60 60 600 60\n@ NS ns",
+        "ns A 127.0.0.1",
+        *(f'large TXT "{number} {"x" * 200}"' for number in range(20)),
+        *(f"host{number} A 192.0.2.1" for number in range(site.items)),
+    ]
+    site.write(f"{name}.zone", "\n".join(records) + "\n")
+    site.write("queries", "".join(f"host{number}.{ZONE} A\n" for number in range(100)))
+
+
+def ask(site: Site, *words: str) -> str:
+    return site.tool("dig", "-r", "@127.0.0.1", "+tries=1", "+timeout=5", *words).strip()
+
+
+def answers(site: Site) -> bool:
+    return ask(site, "+short", f"ns.{ZONE}") == "127.0.0.1"
+
+
+def wait_for_serial(instance: Instance, serial: int, name: str = ZONE) -> None:
+    instance.wait_until(
+        lambda: f" {serial} 60 " in ask(instance.site, "+short", name, "SOA"), "the new zone"
+    )
+
+
+def large_answer(instance: Instance) -> None:
+    answer = ask(instance.site, "+short", f"large.{ZONE}", "TXT")
+    expect(answer.count('"') // 2, 20, "counting the records that came over TCP")
+
+
+def tls(instance: Instance) -> None:
+    expect(ask(instance.site, "+tls", "+short", f"ns.{ZONE}"), "127.0.0.1", "DNS over TLS")
+
+
+def errors(instance: Instance) -> None:
+    for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM):
+        with socket.socket(type=kind) as client:
+            client.connect(("127.0.0.1", 53))
+            client.send(b"\0\x10not a DNS query!")
+    expect("NXDOMAIN" in ask(instance.site, f"absent.{ZONE}"), True, "a missing name")
+
+
+QUERIES = (large_answer, tls, errors)
