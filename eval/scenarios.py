@@ -32,8 +32,8 @@ def run(settings: Settings) -> Report:
         for server in settings.servers(report):
             _LOG.info(f"learning {server.name}")
             try:
-                options = () if settings.quick else ("--no-cache",)
-                learned = learn_server(server, Path(folder, "profile.json"), *options)
+                cold = [] if settings.quick else ["--no-cache"]
+                learned = learn_server(server, Path(folder, "profile.json"), *cold)
             except Failure as failure:
                 report.fail(f"{server.name}, learn", failure)
                 continue

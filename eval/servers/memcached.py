@@ -66,8 +66,8 @@ def statistics(_instance: Instance) -> None:
 
 
 def maintenance(instance: Instance) -> None:
-    for command in (b"lru_crawler crawl all", b"cache_memlimit 128", b"flush_all"):
-        instance.wait_until(lambda asked=command: _ask(asked) == b"OK", command.decode())
+    instance.wait_until(lambda: _ask(b"lru_crawler crawl all") == b"OK", "the crawler")
+    expect(_ask(b"cache_memlimit 128\r\nflush_all").split(), [b"OK", b"OK"], "flush_all")
     instance.send(signal.SIGHUP)
 
 
