@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-from setuptools import Distribution, setup
+from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
@@ -22,18 +22,26 @@ class BuildWithNative(build_py):
 
 
 class PlatformWheel(bdist_wheel):
-    """The compiled parts are programs, so one wheel serves every Python."""
+    """No compiled part uses Python's C interface, so one wheel serves every Python."""
 
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
 
 
-class NativeDistribution(Distribution):
-    def has_ext_modules(self) -> bool:
-        return True
+def in_analyzer(pattern: str) -> list[str]:
+    return sorted(str(path.relative_to(HERE)) for path in HERE.glob(f"analyzer/native/{pattern}"))
 
 
 setup(
     cmdclass={"build_py": BuildWithNative, "bdist_wheel": PlatformWheel},
-    distclass=NativeDistribution,
+    ext_modules=[
+        # A plain library, which analyzer/ffi.py loads. The flag keeps Python's version off its name.
+        Extension(
+            "syslace.analyzer._native",
+            sources=in_analyzer("*.c"),
+            depends=in_analyzer("*.h"),
+            extra_compile_args=["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"],
+            py_limited_api=True,
+        )
+    ],
 )

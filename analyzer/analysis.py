@@ -21,7 +21,7 @@ from syslace.analyzer.sweep import sweep
 from syslace.analyzer.values import Values
 from syslace.analyzer.x86_effects import CALL_ARGUMENTS
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import ArgumentRule, Call, Origin
+from syslace.policy.profile import MARKER, ArgumentRule, Call, Origin
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     CONSTRAINABLE,
@@ -97,6 +97,8 @@ class Analysis:
 
     def blocks_at(self, place: Origin | str) -> list[int]:
         """The reachable blocks that hold an instruction, or that make a call."""
+        if place == MARKER:
+            return sorted(witness for site in self.sites for witness in site.markers)
         if isinstance(place, str):
             return [site.block for site in self.sites if place in site.calls]
         located = self.linked.locate(place)

@@ -5,10 +5,12 @@ import hashlib
 import marshal
 import os
 import sys
+from array import array
 from functools import cache
 from pathlib import Path
 
 from syslace.analyzer.code import Code
+from syslace.analyzer.ffi import LIBRARY_PATH
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.sweep import sweep
 from syslace.policy.errors import SyslaceError
@@ -29,9 +31,9 @@ def cached_sweep(linkage: Linkage) -> Code:
         stored = entry.read_bytes()
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() == checksum:
-            return Code(*marshal.loads(payload))
+            return Code(*(array(*field) for field in marshal.loads(payload)))
     code = sweep(linkage)
-    payload = marshal.dumps(tuple(code))
+    payload = marshal.dumps([(field.typecode, field.tobytes()) for field in code])
     with contextlib.suppress(SyslaceError):
         write_atomically(entry, hashlib.sha256(payload).digest() + payload)
     return code
@@ -51,6 +53,6 @@ def _folder() -> Path | None:
 @cache
 def _analyzer_version() -> str:
     digest = hashlib.sha256(sys.version.encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in [*sorted(Path(__file__).parent.glob("*.py")), LIBRARY_PATH]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

@@ -1,12 +1,17 @@
 """One file's code as a graph of blocks: the part of the analysis that is cached."""
 
-from bisect import bisect_left
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 __all__ = [
     "CALL",
     "CALLS",
     "CALL_INDIRECT",
+    "COMPILED_FIELDS",
     "FOREIGN_CALL",
     "INDIRECT",
     "JUMP",
@@ -33,38 +38,63 @@ CALLS: Final = (CALL, CALL_INDIRECT)
 INDIRECT: Final = (CALL_INDIRECT, JUMP_INDIRECT)
 
 
+# The element types of the first fields of Code, which are those of `struct code` in native/sweep.h.
+COMPILED_FIELDS: Final = "QQQBiiiiiQBiQiQ"
+
+
 class Code(NamedTuple):
     """Blocks by address. Each runs to its first transfer of control, so two may overlap.
 
-    One block names another by the distance between their indexes, which lets the linker join files
-    without renumbering.
+    One block names another by its index. The successors or references of block `i` are the entries
+    from `index[i]` up to `index[i + 1]`.
     """
 
-    starts: list[int]
-    lasts: list[int]
-    ends: list[int]
-    kinds: bytes
+    starts: array[int]
+    lasts: array[int]
+    ends: array[int]
+    kinds: array[int]
+    # The distance to the first block of the function that each block is in.
+    owners: array[int]
+    successor_index: array[int]
     # For a call, the block that it returns to.
-    successors: list[tuple[int, ...]]
-    # The first block of the function that each block is in.
-    owners: list[int]
-    callees: dict[int, int]
-    # The GOT slot that a call or jump goes through.
-    slots: dict[int, int]
-    # The addresses that a block takes or loads from.
-    references: dict[int, tuple[int, ...]]
-    # By function: landing pads and other blocks that no visible edge leads to.
-    hidden: dict[int, tuple[int, ...]]
-    # Functions like setjmp and swapcontext, whose callers a switch of stacks can resume.
-    context_savers: tuple[int, ...]
+    successors: array[int]
+    # Negative unless the block calls a function of this file.
+    callees: array[int]
+    reference_index: array[int]
+    references: array[int]
+    # How many bytes an instruction may access at the reference, or 0 if it takes the address.
+    reference_widths: array[int]
+    # The calls and jumps that go through the GOT, and the slot of each.
+    slot_users: array[int]
+    slots: array[int]
+    # Pairs of a function, and a landing pad or other block that no visible edge leads to.
+    hidden: array[int]
     # Addresses that something outside the code holds without a relocation.
-    held: tuple[int, ...]
+    held: array[int]
+    # Functions like setjmp and swapcontext, whose callers a switch of stacks can resume.
+    context_savers: array[int]
     # Go's runtime can call any function of its table, and resume any goroutine on any thread.
-    go_functions: tuple[int, ...]
+    go_functions: array[int]
 
     def block_at(self, address: int) -> int | None:
-        index = bisect_left(self.starts, address)
-        return index if self.starts[index : index + 1] == [address] else None
+        starts = self.starts
+        if starts and starts[0] <= address <= starts[-1]:
+            index = bisect_left(starts, address)
+            if starts[index] == address:
+                return index
+        return None
+
+    def references_of(self, block: int) -> array[int]:
+        return self.references[self.reference_index[block] : self.reference_index[block + 1]]
+
+    def users_of(self, addresses: Iterable[int]) -> list[tuple[int, int]]:
+        """Each block that refers to one of `addresses`, with that address."""
+        wanted = set(addresses)
+        return [
+            (bisect_right(self.reference_index, position) - 1, address)
+            for position, address in enumerate(self.references)
+            if address in wanted
+        ]
 
     def blocks_holding(self, address: int) -> list[int]:
         """A block is at most 1 KiB long."""
@@ -73,3 +103,9 @@ class Code(NamedTuple):
             bisect_left(self.starts, address + 1),
         )
         return [index for index in range(first, stop) if address < self.ends[index]]
+
+    def function_beginning_with(self, address: int) -> int | None:
+        """The function whose first block holds `address`."""
+        index = bisect_right(self.starts, address) - 1
+        first = index + self.owners[index] if index >= 0 else None
+        return first if first is not None and address < self.ends[first] else None

@@ -24,9 +24,6 @@ class Scope:
     def holds_any(self, blocks: Iterable[int]) -> bool:
         return any(self.blocks[block] or block in self.open_calls for block in blocks)
 
-    def members(self) -> list[int]:
-        return [*(block for block, held in enumerate(self.blocks) if held), *self.open_calls]
-
 
 class Continuation:
     """Threads, signal handlers and exit handlers all start from a taken address, so all count.
@@ -57,9 +54,7 @@ class Continuation:
         frames = reach.leading_to(places, through_calls=True)
         precedes_main = self._entry in frames
         frames |= reach.leading_to(stack, through_calls=True)
-        open_calls = {*stack, *(call for block in frames for call in reach.callers.get(block, ()))}
-        for entry in frames.intersection(map(function_of, frames)):
-            open_calls.update(reach.predecessors.get(entry, ()))
+        open_calls = {*stack, *self._linked.graph.entering(frames)}
         if not frames.isdisjoint(self._loader_startup if stack else self._unknown_callers):
             # The place may be passed while the loader is still at work.
             return Scope(reach.blocks, reach.indirect_targets, open_calls, places)
@@ -80,31 +75,15 @@ class Continuation:
         """`points` and all that they return to, or None if that may be any indirect call."""
         resumed, climbed = set(points), set[int]()
         while points:
-            returning = filter(self._reach.can_return.__getitem__, points)
+            returning = filter(self._reach.can_return, points)
             frame = self._reach.leading_to(returning, through_calls=False) - climbed
             if not frame.isdisjoint(self._unknown_callers):
                 return None
             climbed |= frame
             calls = [call for block in frame for call in self._reach.calls_of(block)]
-            points = {call + step for call in calls for step in self._linked.successors[call]}
+            points = {later for call in calls for later in self._linked.successors[call]}
             resumed |= points
         return resumed
 
     def _closure(self, roots: Iterable[int], known: bytearray) -> bytearray:
-        linked, passes = self._linked, self._reach.passes
-        successors, callees, owners = linked.successors, linked.callees, linked.owners
-        blocks, hidden, pending = bytearray(known), dict(linked.hidden), list(roots)
-        while pending:
-            block = pending.pop()
-            if blocks[block]:
-                continue
-            blocks[block] = 1
-            if (function := block + owners[block]) in hidden:
-                pending += [function + step for step in hidden.pop(function)]
-            if block in callees:
-                pending += callees[block]
-                if not passes(block):
-                    continue
-            for step in successors[block]:
-                pending.append(block + step)
-        return blocks
+        return self._linked.graph.closure(roots, known)

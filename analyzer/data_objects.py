@@ -25,7 +25,7 @@ class DataObjects:
         self._look_ahead = 0 if split_at_references else _LARGEST_BIAS
         cuts = {edge for extent in named for edge in extent}
         if split_at_references:
-            targets = {address for used in code.references.values() for address in used}
+            targets = set(code.references)
             targets.update(p.addend for p in linkage.pointers.values() if p.symbol is None)
             cuts.update(address for address in targets if address % _TABLE_ALIGNMENT == 0)
         divisible = [(s.address, s.address + s.size) for s in sections if s.name in _DIVISIBLE]
@@ -37,7 +37,9 @@ class DataObjects:
 
     def exposed_by(self, address: int) -> list[int]:
         """Code may refer to an unnamed table by an address before it, as for table[i - 1]."""
-        first, last = (self._containing(at) for at in (address, address + self._look_ahead))
+        first, last = self._containing(address), self._containing(address + self._look_ahead)
+        if first == last:
+            return [first]
         later = range(first + 1, last + 1)
         return [first, *(index for index in later if self._cuts[index] not in self._named_starts)]
 

@@ -12,6 +12,8 @@ _OMITTED = 0xFF
 _FIXED = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
 _PC_RELATIVE = 0x10
 _MAX_LEB_BITS = 70
+# Nearly every entry has a length, its CIE's distance, and a start and size in this encoding.
+_USUAL_ENCODING, _USUAL_ENTRY = 0x1B, struct.Struct("<IIii")
 
 
 class Frame(NamedTuple):
@@ -36,7 +38,7 @@ class _Reader:
     def __init__(self, elf: ElfFile, address: int) -> None:
         self._elf = elf
         self.offset = elf.table_offset(address)
-        self._bias = address - self.offset
+        self.bias = address - self.offset
 
     def fixed(self, layout: str) -> int:
         value: int = self._elf.unpack(layout, self.offset)[0]
@@ -46,7 +48,8 @@ class _Reader:
     def leb(self, signed: bool = False) -> int:
         value = 0
         for shift in range(0, _MAX_LEB_BITS, 7):
-            byte = self.fixed("B")
+            byte = self._elf.bytes_at(self.offset, 1)[0]
+            self.offset += 1
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return value - (1 << shift + 7) if signed and byte & 0x40 else value
@@ -56,7 +59,7 @@ class _Reader:
         """For an indirect encoding, the address of the pointer."""
         if encoding == _OMITTED:
             return 0
-        here, form = self.offset + self._bias, encoding & 0xF
+        here, form = self.offset + self.bias, encoding & 0xF
         value = self.fixed(_FIXED[form]) if form in _FIXED else self.leb(signed=form == 9)
         return value + here if value and encoding & 0x70 == _PC_RELATIVE else value
 
@@ -70,20 +73,26 @@ def read_frames(elf: ElfFile) -> Iterator[Frame]:
     limit = reader.offset + size
     commons: dict[int, _Common] = {}
     while (record := reader.offset) + 8 <= limit:
-        length, distance = reader.fixed("<I"), reader.fixed("<I")
+        head = elf.data[record : record + _USUAL_ENTRY.size].ljust(_USUAL_ENTRY.size, b"\0")
+        length, distance, start, span = _USUAL_ENTRY.unpack(head)
+        reader.offset += 8
         if length == 0 or record + 4 + length > limit:
             return
         common_at = record + 4 - distance
         if distance == 0:
             commons[record] = _read_common(elf, reader)
         elif common := commons.get(common_at):
-            start = reader.encoded(common.address_encoding)
-            end = start + reader.encoded(common.address_encoding & 0xF)
+            if common.address_encoding == _USUAL_ENCODING and start:
+                start += reader.offset + reader.bias
+                reader.offset += 8
+            else:
+                start = reader.encoded(common.address_encoding)
+                span = reader.encoded(common.address_encoding & 0xF)
             has_table = common.table_encoding != _OMITTED and reader.leb()
             table = reader.encoded(common.table_encoding) if has_table else 0
             # The entry of a signal return stub begins a byte before the stub.
             yield Frame(
-                start + common.signal_frame, end, table, common.personality, record, common_at
+                start + common.signal_frame, start + span, table, common.personality, record, common_at
             )
         reader.offset = record + 4 + length
 

@@ -1,7 +1,6 @@
 """Where one file's code and functions lie, before any of it is decoded."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 
 from syslace.analyzer.eh_frame import landing_pads, read_frames
 from syslace.analyzer.go_table import go_functions
@@ -10,6 +9,8 @@ from syslace.analyzer.linkage import Linkage, static_symbols
 __all__ = ["Layout"]
 
 _MAX_HOLE = 256 << 20
+# Blocks and edges are numbered in 31 bits.
+_MAX_TEXT = 1 << 30
 _NO_POINTERS = (".eh_frame", ".eh_frame_hdr", ".gopclntab", ".dynsym", ".dynamic", ".dynstr")
 
 
@@ -17,9 +18,9 @@ class Layout:
     def __init__(self, linkage: Linkage) -> None:
         elf = self.elf = linkage.elf
         self.linkage = linkage
-        self._ranges = elf.code_ranges or [(0, 0)]
-        self.low, self.high = self._ranges[0][0], max(high for _, high in self._ranges)
-        if self.high - self.low > len(elf.data) + _MAX_HOLE:
+        self.ranges = elf.code_ranges or [(0, 0)]
+        self.low, self.high = self.ranges[0][0], max(high for _, high in self.ranges)
+        if self.high - self.low > min(len(elf.data) + _MAX_HOLE, _MAX_TEXT):
             raise elf.damaged("its code segments lie too far apart")
         self.text = self._read_text()
         frames = [frame for frame in read_frames(elf) if self._is_sound(frame.start, frame.end)]
@@ -36,7 +37,7 @@ class Layout:
 
     def is_code(self, address: int) -> bool:
         if self.low <= address < self.high:
-            for low, high in self._ranges:
+            for low, high in self.ranges:
                 if low <= address < high:
                     return True
         return False
@@ -60,24 +61,14 @@ class Layout:
 
     def relocated_code(self) -> set[int]:
         targets = (
-            pointer.addend + (pointer.symbol.address if pointer.symbol else 0)
-            for pointer in self.linkage.pointers.values()
-            if pointer.symbol is None or pointer.symbol.defined
+            addend + symbol.address if symbol else addend
+            for symbol, addend, _ in self.linkage.pointers.values()
+            if symbol is None or symbol.defined
         )
-        return set(filter(self.is_code, targets))
+        return {target for target in targets if self.low <= target < self.high}
 
-    def unrelocated_code(self) -> set[int]:
-        """The words in a position-dependent file's data that may point to code."""
-        found: set[int] = set()
-        for data in self._data() if self.elf.position_dependent else ():
-            # A packed structure can hold a pointer at any offset.
-            for shift in range(8):
-                count = max(len(data) - shift, 0) // 8
-                words = memoryview(data)[shift : shift + 8 * count].cast("Q")
-                found.update(word for word in words if self.low <= word < self.high)
-        return set(filter(self.is_code, found))
-
-    def _data(self) -> Iterator[bytes]:
+    def raw_data(self) -> list[tuple[int, int]]:
+        """Where a position-dependent file may hold pointers that have no relocation."""
         elf = self.elf
         sections = {
             (section.address, section.size)
@@ -86,15 +77,22 @@ class Layout:
         }
         if not sections or sum(size for _, size in sections) > len(elf.data):
             sections = {(load.address, load.size) for load in elf.loads}
-        return (elf.read(address, size) for address, size in sections)
+        return [(at, at + size) for at, size in sorted(sections) if elf.position_dependent]
+
+    def image(self) -> tuple[int, int]:
+        """The addresses that the file's instructions may hold as plain numbers."""
+        loads = self.elf.loads
+        if not self.elf.position_dependent or not loads:
+            return 0, 0
+        return min(s.address for s in loads), max(s.address + s.memory_size for s in loads)
 
     def _is_sound(self, start: int, end: int) -> bool:
         return start < end <= self.high and self.is_code(start)
 
-    def _read_text(self) -> bytes:
+    def _read_text(self) -> bytearray:
         text = bytearray(b"\xcc") * (self.high - self.low)
-        for low, high in self._ranges:
+        for low, high in self.ranges:
             text[low - self.low : high - self.low] = self.elf.read(low, high - low).ljust(
                 high - low
             )
-        return bytes(text)
+        return text

@@ -1,5 +1,6 @@
 """Joins the files of one program into a single graph, binding symbols as the loader does."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -8,9 +9,10 @@ from typing import NamedTuple
 from syslace.analyzer import code
 from syslace.analyzer.code import Code
 from syslace.analyzer.data_objects import DataObjects
+from syslace.analyzer.graph import Graph
 from syslace.analyzer.linkage import Linkage, Pointer, Symbol
 from syslace.analyzer.search import Library
-from syslace.analyzer.x86_blocks import instructions
+from syslace.analyzer.x86_idioms import instructions
 from syslace.policy.profile import Origin
 
 __all__ = ["Linked", "Module", "Target"]
@@ -28,7 +30,7 @@ class Module:
         self.path = library.path
         self.blocks = range(base, base + len(swept.starts))
 
-    @property
+    @cached_property
     def is_c_library(self) -> bool:
         return "__libc_start_main" in self.linkage.exports
 
@@ -58,18 +60,18 @@ class Target(NamedTuple):
 
 
 class Linked:
-    """The graph of all modules. A block is an index into `kinds`, `successors` and `owners`."""
+    """The graph of all modules. A block is an index into `kinds`, `successors` and so on."""
 
     def __init__(self, startup: list[Library], sweep: Callable[[Linkage], Code]) -> None:
         self._sweep = sweep
         self.modules: list[Module] = []
         self._bases: list[int] = []
+        # For each name, the positions in `modules` of those that export it.
+        self.exporters: dict[str, list[int]] = {}
         self.kinds = bytearray()
-        self.successors: list[tuple[int, ...]] = []
-        self.owners: list[int] = []
-        self.callees: dict[int, tuple[int, ...]] = {}
-        self.references: dict[int, tuple[int, ...]] = {}
-        self.hidden: dict[int, tuple[int, ...]] = {}
+        self._owners = array("i")
+        self.graph = graph = Graph()
+        self.successors, self.callees, self.hidden = graph.successors, graph.callees, graph.hidden
         self.startup_count = len(startup)
         self.add(startup)
 
@@ -102,11 +104,11 @@ class Linked:
         return None if module is None or address is None else Target(module, address)
 
     def function_of(self, block: int) -> int:
-        return block + self.owners[block]
+        return block + self._owners[block]
 
     def function_blocks(self, block: int) -> range:
         first = stop = self.function_of(block)
-        while stop < len(self.owners) and self.function_of(stop) == first:
+        while stop < len(self._owners) and self.function_of(stop) == first:
             stop += 1
         return range(first, stop)
 
@@ -128,21 +130,27 @@ class Linked:
         return any(each.ip == address for each in instructions(*self.instructions_of(block)))
 
     def is_stub(self, block: int) -> bool:
+        """Whether the block does nothing but jump through the GOT."""
         return self.kinds[block] == code.JUMP and len(self.instructions_of(block)[0]) <= 11
+
+    def references_of(self, block: int) -> Iterable[int]:
+        module = self.module_of(block)
+        return module.code.references_of(block - module.base)
 
     def definitions(self, name: str) -> list[Target]:
         """Every definition of `name`, as dlsym may find any of them."""
         return [
             Target(module, symbol.address, symbol.is_resolver)
-            for module in self.modules
-            for symbol in module.linkage.exports.get(name, ())
+            for module in map(self.modules.__getitem__, self.exporters.get(name, ()))
+            for symbol in module.linkage.exports[name]
         ]
 
     def bind(self, symbol: Symbol, skip: int = 0) -> list[Target]:
         """The first definition in start-up order; among plug-ins, whose order is open, all."""
         targets = []
-        for index, module in enumerate(self.modules[skip:], skip):
-            for export in module.linkage.exports.get(symbol.name, ()):
+        for index in self.exporters.get(symbol.name, ()):
+            module = self.modules[index]
+            for export in module.linkage.exports[symbol.name] if index >= skip else ():
                 if symbol.version is None or export.version in (None, symbol.version):
                     targets.append(Target(module, export.address, export.is_resolver))
             if targets and index < self.startup_count:
@@ -160,29 +168,27 @@ class Linked:
         ):
             # Protected and symbolic definitions win over earlier ones.
             targets.append(own)
+        if not pointer.addend:
+            return targets
         return [target._replace(address=target.address + pointer.addend) for target in targets]
 
     def _append(self, module: Module) -> None:
-        swept, base = module.code, module.base
+        for name in module.linkage.exports:
+            self.exporters.setdefault(name, []).append(len(self.modules))
         self.modules.append(module)
-        self._bases.append(base)
-        self.kinds += swept.kinds
-        self.successors += swept.successors
-        self.owners += swept.owners
-        self.callees.update({base + at: (base + at + step,) for at, step in swept.callees.items()})
-        self.references.update({base + at: used for at, used in swept.references.items()})
-        self.hidden.update({base + at: steps for at, steps in swept.hidden.items()})
+        self._bases.append(module.base)
+        self.kinds += module.code.kinds
+        self._owners += module.code.owners
+        self.graph.add_file(module.code)
 
     def _bind_calls(self, module: Module) -> None:
-        bound: dict[int, tuple[tuple[int, ...], bool]] = {}
-        for index, slot in module.code.slots.items():
-            if slot not in bound:
-                bound[slot] = self._slot_callees(module, slot)
-            block = module.base + index
-            self.callees[block], complete = bound[slot]
+        bound = {slot: self._slot_callees(module, slot) for slot in set(module.code.slots)}
+        for index, slot in zip(module.code.slot_users, module.code.slots, strict=True):
+            block, (callees, complete) = module.base + index, bound[slot]
             if not complete:
                 is_call = self.kinds[block] == code.CALL
                 self.kinds[block] = code.CALL_INDIRECT if is_call else code.JUMP_INDIRECT
+            self.graph.bind(block, self.kinds[block], callees)
 
     def _slot_callees(self, module: Module, slot: int) -> tuple[tuple[int, ...], bool]:
         pointer = module.linkage.pointers.get(slot)
@@ -213,14 +219,14 @@ class Linked:
         seen, pending = {resolver}, [resolver]
         while pending and len(seen) < _RESOLVER_BLOCKS:
             block = pending.pop()
-            for address in self.references.get(block, ()):
+            for address in self.references_of(block):
                 if address in module.linkage.got and address in module.linkage.pointers:
                     targets = self.pointed_to(module, module.linkage.pointers[address])
                 else:
                     targets = [Target(module, address), *self._table_at(module, address)]
                 yield from (found for target in targets if (found := target.block) is not None)
-            helper = module.code.callees.get(block - module.base)
-            steps = [*self.successors[block], *([] if helper is None else [helper])]
-            fresh = [block + step for step in steps if block + step not in seen]
+            helper = module.code.callees[block - module.base]
+            onward = [*self.successors[block], *([] if helper < 0 else [module.base + helper])]
+            fresh = [later for later in onward if later not in seen]
             seen.update(fresh)
             pending += fresh

@@ -22,7 +22,7 @@ _NSS_SETTINGS = "/etc/nsswitch.conf"
 _NSS_DEFAULTS = ("files", "dns")
 _GCONV_ENTRY = "gconv_init"
 _PROVIDER_ENTRY = "OSSL_provider_init"
-_IDENTIFIER = re.compile(rb"[A-Za-z_]\w+")
+_IDENTIFIER = re.compile(rb"\0([A-Za-z_]\w+)(?=\0)")
 _LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
 
 
@@ -118,7 +118,7 @@ class Plugins:
 
     def _follow_strings(self, module: Module, is_platform: bool) -> None:
         """Where a name is not a plain argument, the strings in reachable code give it away."""
-        strings = set(map(module.elf.constant_string, self._reach.used_data[module]))
+        strings = self._reach.strings(module)
         self._try_each(sorted(filter(_LIBRARY_NAME.fullmatch, strings)), module)
         is_loader = module.library is self._search.interpreter
         if is_loader or (is_platform and not module.is_c_library):
@@ -142,7 +142,7 @@ class Plugins:
             if module is self._linked.executable:
                 self._wanted |= module.linkage.exports.keys()
         # The linker stores a string that ends another only once.
-        strings = map(module.elf.constant_string, self._reach.used_data[module])
+        strings = self._reach.strings(module)
         self._look_up(self._wanted.union(strings) - _ONLY_IN_MESSAGES)
 
     def _files_in(self, strings: set[str], ending: str) -> list[str]:
@@ -160,9 +160,7 @@ class Plugins:
                 self._enter(*found)
 
     def _look_up(self, names: Iterable[str]) -> None:
-        wanted = set(names)
-        exported = (wanted & module.linkage.exports.keys() for module in self._linked.modules)
-        for name in sorted(set().union(*exported)):
+        for name in sorted(self._linked.exporters.keys() & names):
             self._reach.take(filter(self._is_new, self._linked.definitions(name)))
 
     def _add_converter(self, path: str, parent: Module) -> None:
@@ -185,7 +183,7 @@ def nss_services(settings: bytes) -> list[str]:
 def _identifiers_in(elf: ElfFile) -> set[str]:
     sections = filter(None, map(elf.section, (".rodata", ".data", ".data.rel.ro")))
     data = b"\0".join(elf.read(section.address, section.size) for section in sections)
-    return {name.decode() for name in data.split(b"\0") if _IDENTIFIER.fullmatch(name)}
+    return set(b" ".join(_IDENTIFIER.findall(b"\0" + data + b"\0")).decode().split())
 
 
 def _string_of(finding: Finding) -> str:

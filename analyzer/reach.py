@@ -14,8 +14,6 @@ from syslace.analyzer.linked import Linked, Module, Target
 __all__ = ["NO_TAKER", "Reach"]
 
 NO_TAKER = -1
-# These end the function, or hand over to code that is assumed to return.
-_EXITS = (code.RETURN, code.JUMP_INDIRECT, code.SWITCH_STACK)
 
 
 class Reach:
@@ -23,33 +21,35 @@ class Reach:
 
     def __init__(self, linked: Linked) -> None:
         self.linked = linked
+        self._graph = linked.graph
         self.blocks = bytearray()
-        # Whether the function that is running a block can return to its caller.
-        self.can_return = bytearray()
-        self.predecessors: defaultdict[int, list[int]] = defaultdict(list)
-        self.callers: defaultdict[int, list[int]] = defaultdict(list)
+        self.predecessors, self.callers = self._graph.predecessors, self._graph.callers
         # The targets of indirect calls, each with the blocks that take its address.
         self.taken: defaultdict[int, list[int]] = defaultdict(list)
         # Entry points, and the constructors that run before main.
         self.startup: set[int] = set()
         # Go functions that nothing is seen to take. Its runtime may call them all the same.
         self.assumed: set[int] = set()
-        self.used_data: defaultdict[Module, set[int]] = defaultdict(set)
+        self._unread: defaultdict[Module, set[int]] = defaultdict(set)
+        self._strings: defaultdict[Module, set[str]] = defaultdict(set)
         self._objects: set[tuple[Module, int]] = set()
-        self._opened: set[int] = set()
+        self._followed: defaultdict[Module, set[int]] = defaultdict(set)
         self._pending: list[int] = []
         self._returning: list[int] = []
-        self._stalled_calls: set[int] = set()
 
     @property
     def indirect_targets(self) -> set[int]:
         return self.taken.keys() | self.startup | self.assumed
 
+    def strings(self, module: Module) -> set[str]:
+        """The constant strings of the module that reachable code or data refers to."""
+        self._strings[module].update(map(module.elf.constant_string, self._unread.pop(module, ())))
+        return self._strings[module]
+
     def enter(self, module: Module, at_startup: bool) -> None:
         """Add what loading the module makes reachable."""
         linked, linkage = self.linked, module.linkage
-        for flags in (self.blocks, self.can_return):
-            flags += bytes(len(linked.kinds) - len(flags))
+        self.blocks += bytes(len(linked.kinds) - len(self.blocks))
         # These can be resumed by a switch of stacks, even if no return is in sight.
         resumable = (*module.code.context_savers, *module.code.go_functions)
         self._returning += [module.base + index for index in resumable]
@@ -68,7 +68,7 @@ class Reach:
             slots = module.objects.slots_between(0, 1 << 64)
         elif tls := module.elf.segment(PT_TLS):
             slots = module.objects.slots_between(tls.address, tls.address + tls.size)
-        self.take(t for slot in slots for t in linked.pointed_to(module, linkage.pointers[slot]))
+        self.take(self._held_in(module, slots))
 
     def start_at(self, targets: Iterable[Target]) -> None:
         blocks = [block for target in targets if (block := target.block) is not None]
@@ -77,106 +77,70 @@ class Reach:
 
     def take(self, targets: Iterable[Target], taker: int = NO_TAKER) -> None:
         pending = list(targets)
-        followed: set[tuple[Module, int]] = set()
         while pending:
             module, address, _ = pending.pop()
             if (block := module.block_at(address)) is not None:
                 self.taken[block].append(taker)
                 self._pending.append(block)
-            elif (module, address) not in followed:
-                followed.add((module, address))
-                for slot in self._slots_exposed_by(module, address):
-                    pending += self.linked.pointed_to(module, module.linkage.pointers[slot])
+            else:
+                pending += self._held_in(module, self._slots_exposed_by(module, address))
+
+    def _held_in(self, module: Module, slots: Iterable[int]) -> list[Target]:
+        pointers, pointed_to = module.linkage.pointers, self.linked.pointed_to
+        return [target for slot in slots for target in pointed_to(module, pointers[slot])]
 
     def _slots_exposed_by(self, module: Module, address: int) -> list[int]:
         if address in module.linkage.got:
             return [address] if address in module.linkage.pointers else []
-        self.used_data[module].add(address)
-        exposed = [(module, index) for index in module.objects.exposed_by(address)]
-        fresh = [key for key in exposed if key not in self._objects]
-        self._objects.update(fresh)
-        return [slot for _, index in fresh for slot in module.objects.slots_in(index)]
+        if address in self._followed[module]:
+            return []
+        self._followed[module].add(address)
+        self._unread[module].add(address)
+        fresh = [at for at in module.objects.exposed_by(address) if (module, at) not in self._objects]
+        self._objects.update((module, index) for index in fresh)
+        return [slot for index in fresh for slot in module.objects.slots_in(index)]
 
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""
-        while self._pending or self._returning:
-            self._go_forward()
-            self._go_back_from_returns()
+        while True:
+            roots, returning, self._pending, self._returning = self._pending, self._returning, [], []
+            referring = self._graph.reach(roots, returning)
+            if not referring:
+                break
+            for block in referring:
+                self._take_references(block)
+        self._graph.copy_reached(self.blocks)
+
+    def _take_references(self, block: int) -> None:
+        module = self.linked.module_of(block)
+        swept, index, followed = module.code, block - module.base, self._followed[module]
+        for at in range(swept.reference_index[index], swept.reference_index[index + 1]):
+            address, width = swept.references[at], swept.reference_widths[at]
+            if address in followed:
+                continue
+            if width and address not in module.linkage.got:
+                # The instruction gets what lies there, but no address with which to get more.
+                self._unread[module].add(address)
+                slots = module.objects.slots_between(address - 7, address + width)
+                self.take(self._held_in(module, slots), block)
+            else:
+                self.take([Target(module, address)], block)
+
+    def can_return(self, block: int) -> bool:
+        """Whether the function that is running the block can return to its caller."""
+        return self._graph.can_return(block)
 
     def passes(self, block: int) -> bool:
         """False for a call that never comes back."""
-        return block not in self._stalled_calls
-
-    def _go_forward(self) -> None:
-        linked, blocks, pending = self.linked, self.blocks, self._pending
-        kinds, owners, hidden = linked.kinds, linked.owners, linked.hidden
-        references, callers, can_return = linked.references, self.callers, self.can_return
-        while pending:
-            block = pending.pop()
-            if blocks[block]:
-                continue
-            blocks[block] = 1
-            kind, function = kinds[block], block + owners[block]
-            comes_back = False
-            for callee in linked.callees.get(block, ()):
-                callers[callee].append(block)
-                pending.append(callee)
-                comes_back = comes_back or can_return[callee] == 1
-            if kind == code.CALL and not comes_back:
-                self._stalled_calls.add(block)
-            else:
-                self._step_on(block)
-            # A handler may catch what a call throws, and return.
-            may_catch = function in hidden and kind in code.CALLS
-            if kind in _EXITS or (kind == code.JUMP and comes_back) or may_catch:
-                self._returning.append(block)
-            if function in hidden and function not in self._opened:
-                self._opened.add(function)
-                pending += [function + step for step in hidden[function]]
-            if block in references:
-                module = linked.module_of(block)
-                self.take([Target(module, address) for address in references[block]], block)
-
-    def _step_on(self, block: int) -> None:
-        for step in self.linked.successors[block]:
-            self.predecessors[block + step].append(block)
-            self._pending.append(block + step)
-            if self.can_return[block + step]:
-                self._returning.append(block)
-
-    def _go_back_from_returns(self) -> None:
-        returning, can_return = self._returning, self.can_return
-        while returning:
-            block = returning.pop()
-            if can_return[block]:
-                continue
-            can_return[block] = 1
-            returning += self.predecessors.get(block, ())
-            for caller in self.callers.get(block, ()):
-                if caller in self._stalled_calls:
-                    self._stalled_calls.remove(caller)
-                    self._step_on(caller)
-                elif self.linked.kinds[caller] == code.JUMP:
-                    returning.append(caller)
+        return not self._graph.is_stalled(block)
 
     def calls_of(self, entry: int) -> list[int]:
         """The callers that leave a return address, unlike tail calls."""
-        return [
-            call for call in self.callers.get(entry, ()) if self.linked.kinds[call] in code.CALLS
-        ]
+        return [call for call in self.callers[entry] if self.linked.kinds[call] in code.CALLS]
 
     def leading_to(self, blocks: Iterable[int], through_calls: bool) -> set[int]:
         """What can run before `blocks` in their frame, and with `through_calls` in outer ones."""
-        seen, pending = set(), list(blocks)
-        while pending:
-            block = pending.pop()
-            if block not in seen:
-                seen.add(block)
-                pending += self.predecessors.get(block, ())
-                for caller in self.callers.get(block, ()):
-                    if through_calls or self.linked.kinds[caller] not in code.CALLS:
-                        pending.append(caller)
-        return seen
+        return set(self._graph.leading_to(blocks, through_calls))
 
     def of_kind(self, kinds: Iterable[int], among: range | None = None) -> list[int]:
         among = range(len(self.blocks)) if among is None else among

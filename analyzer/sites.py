@@ -6,7 +6,7 @@ from syslace.analyzer import code
 from syslace.analyzer.values import Finding, Values
 from syslace.analyzer.x86_effects import SYSCALL_ARGUMENTS, SYSCALL_NUMBER, Value
 from syslace.policy.profile import Origin
-from syslace.policy.syscalls import CONSTRAINABLE, NAMES
+from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES
 
 __all__ = ["Site", "find_sites"]
 
@@ -26,6 +26,8 @@ class Site:
     guessed: bool
     # Where each of `unresolved` holds the number, as it ends.
     carriers: dict[int, Value]
+    # The witnesses of the dummy call that marks the end of start-up.
+    markers: set[int]
     resolved_by_angr: bool = False
 
 
@@ -44,7 +46,8 @@ def _resolve(values: Values, block: int) -> Site:
     guessed = any(finding.guessed for finding in findings)
     carriers = {finding.witness: finding.carrier for finding in findings}
     unresolved = numbers.get(None, set())
-    return Site(block, values.linked.last(block), calls, arguments, unresolved, guessed, carriers)
+    origin, markers = values.linked.last(block), numbers.get(MARKER_NUMBER, set())
+    return Site(block, origin, calls, arguments, unresolved, guessed, carriers, markers)
 
 
 def _by_value(findings: set[Finding], mask: int) -> dict[int | None, set[int]]:

@@ -153,7 +153,7 @@ class _Query:
         """A global variable, or a record that one points to (glibc's setuid)."""
         address = value.offsets[0]
         variable = Value(value.base, (address,))
-        users = (module.base + at for at, used in module.code.references.items() if address in used)
+        users = {module.base + at for at, _ in module.code.users_of([address])}
         stores = [
             block
             for block in users
@@ -169,7 +169,7 @@ class _Query:
     def before(self, state: _State) -> Iterator[_State]:
         """Carry a question about the start of a block over to the blocks that lead to it."""
         block, value = state.block, state.value
-        predecessors = self.reach.predecessors.get(block, ())
+        predecessors = self.reach.predecessors[block]
         for predecessor in predecessors:
             kind = self.linked.kinds[predecessor]
             if (kind in code.CALLS and value.base not in KEPT_BY_CALLS) or (
@@ -182,7 +182,7 @@ class _Query:
                 yield self._in_caller(predecessor, value, state.guessed)
             elif self._survives(state, predecessor, value, with_call=True):
                 yield state._replace(block=predecessor)
-        callers = self.reach.callers.get(block, ())
+        callers = self.reach.callers[block]
         is_taken, function = block in self.reach.taken, self.linked.function_of(block)
         if self.within_function or state.guessed:
             if callers or is_taken:
@@ -199,7 +199,7 @@ class _Query:
             is_taken
             or block in self.reach.startup
             or not (predecessors or callers)
-            or block - function in self.linked.hidden.get(function, ())
+            or block in self.linked.hidden[function]
             or (block in self.reach.assumed and not self.through_memory)
         ):
             self._found(state, None)

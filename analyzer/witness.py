@@ -110,12 +110,12 @@ class _Search:
         linked = self._linked
         function = linked.function_of(block)
         if self._analysis.reach.passes(block):
-            for target in (block + step for step in linked.successors[block]):
+            for target in linked.successors[block]:
                 is_tail_call = target != function and linked.function_of(target) == target
                 yield (target, 1, Reason.CALLED) if is_tail_call else (target, 0, None)
-        yield from ((function + step, 1, None) for step in linked.hidden.get(function, ()))
+        yield from ((pad, 1, None) for pad in linked.hidden[function])
         price = 0 if linked.is_stub(block) else 1
-        yield from ((callee, price, Reason.CALLED) for callee in linked.callees.get(block, ()))
+        yield from ((callee, price, Reason.CALLED) for callee in linked.callees[block])
         yield from (
             (target, _GUESS, Reason.ADDRESS_TAKEN) for target in sorted(self._takes.get(block, ()))
         )

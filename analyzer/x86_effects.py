@@ -15,7 +15,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from syslace.analyzer.x86_blocks import instructions
+from syslace.analyzer.x86_idioms import instructions
 
 __all__ = [
     "CALL_ARGUMENTS",

@@ -1,0 +1,137 @@
+/* Builds the graph, and walks the part of it that can run. */
+#include "graph.h"
+
+#include "sweep.h"
+
+EXPORT struct graph *graph_new(void)
+{
+	struct graph *graph = ZEROED(struct graph, 1);
+
+	PUSH(graph->edges, { 0, 0 });
+	return graph;
+}
+
+EXPORT void graph_free(struct graph *graph)
+{
+	free(graph->found.items);
+	free(graph->nodes.items);
+	free(graph->edges.items);
+	free(graph->pending.items);
+	free(graph->returning.items);
+	free(graph);
+}
+
+EXPORT void graph_add_file(struct graph *graph, const struct code *code)
+{
+	int32_t base = graph->nodes.count;
+
+	for (int32_t i = 0; i < (int32_t)code->kinds.count; i++) {
+		bool refers = code->reference_index.items[i] < code->reference_index.items[i + 1];
+
+		PUSH(graph->nodes, {
+			.function = base + i + code->owners.items[i],
+			.kind = code->kinds.items[i],
+			.state = refers ? HAS_REFERENCES : 0,
+		});
+		for (int32_t at = code->successor_index.items[i]; at < code->successor_index.items[i + 1]; at++)
+			add_edge(graph, SUCCESSORS, base + i, base + code->successors.items[at]);
+		if (code->callees.items[i] >= 0)
+			add_edge(graph, CALLEES, base + i, base + code->callees.items[i]);
+	}
+	for (size_t i = 0; i < code->hidden.count; i += 2)
+		add_edge(graph, HIDDEN, base + code->hidden.items[i], base + code->hidden.items[i + 1]);
+}
+
+/* For a call or jump through the GOT, before it is reached. */
+EXPORT void graph_bind(struct graph *graph, int32_t block, int32_t kind, const index_vector *callees)
+{
+	NODE(block).kind = kind;
+	EACH(callee, *callees)
+		add_edge(graph, CALLEES, block, *callee);
+}
+
+EXPORT void graph_neighbours(struct graph *graph, int32_t relation, int32_t block)
+{
+	graph->found.count = 0;
+	EACH_EDGE(other, relation, block)
+		PUSH(graph->found, other);
+}
+
+EXPORT int graph_state(const struct graph *graph, int32_t block)
+{
+	return NODE(block).state;
+}
+
+EXPORT void graph_copy_reached(const struct graph *graph, byte_vector *reached)
+{
+	for (size_t block = 0; block < reached->count; block++)
+		reached->items[block] = NODE(block).state & REACHED;
+}
+
+/* Mark in `held` all that can run from `roots`, without guessing at indirect calls. */
+EXPORT void graph_close(struct graph *graph, const index_vector *roots, byte_vector *held)
+{
+	index_vector pending = { 0 };
+	uint8_t *opened = ZEROED(uint8_t, graph->nodes.count);
+
+	EACH(root, *roots)
+		PUSH(pending, *root);
+	while (pending.count) {
+		int32_t block = POP(pending), function = NODE(block).function;
+
+		if (held->items[block] || !(NODE(block).state & REACHED))
+			continue;
+		held->items[block] = 1;
+		if (!opened[function]) {
+			opened[function] = 1;
+			EACH_EDGE(pad, HIDDEN, function)
+				PUSH(pending, pad);
+		}
+		EACH_EDGE(callee, CALLEES, block)
+			PUSH(pending, callee);
+		if (!(NODE(block).state & STALLED))
+			EACH_EDGE(next, SUCCESSORS, block)
+				PUSH(pending, next);
+	}
+	free(pending.items);
+	free(opened);
+}
+
+/* Find what can run before `blocks` in their frame, and with `through_calls` in outer ones. */
+EXPORT void graph_leading_to(struct graph *graph, const index_vector *blocks, int32_t through_calls)
+{
+	index_vector pending = { 0 };
+	uint8_t *seen = ZEROED(uint8_t, graph->nodes.count);
+
+	graph->found.count = 0;
+	EACH(block, *blocks)
+		PUSH(pending, *block);
+	while (pending.count) {
+		int32_t block = POP(pending);
+
+		if (seen[block])
+			continue;
+		seen[block] = 1;
+		PUSH(graph->found, block);
+		EACH_EDGE(earlier, PREDECESSORS, block)
+			PUSH(pending, earlier);
+		EACH_EDGE(caller, CALLERS, block)
+			if (through_calls || !is_call(NODE(caller).kind))
+				PUSH(pending, caller);
+	}
+	free(pending.items);
+	free(seen);
+}
+
+/* Find the blocks that lead into `blocks` from outside their function, by a call or a jump. */
+EXPORT void graph_entering(struct graph *graph, const index_vector *blocks)
+{
+	graph->found.count = 0;
+	EACH(block, *blocks) {
+		EACH_EDGE(caller, CALLERS, *block)
+			PUSH(graph->found, caller);
+		if (NODE(*block).function == *block)
+			EACH_EDGE(earlier, PREDECESSORS, *block)
+				PUSH(graph->found, earlier);
+	}
+}

@@ -1,0 +1,56 @@
+/* The blocks of all of a program's files, and the edges between them. See analyzer/graph.py. */
+#pragma once
+
+#include "kinds.h"
+#include "vector.h"
+
+/* HIDDEN leads from a function's first block. The last two hold only edges that can be taken. */
+enum relation { SUCCESSORS, CALLEES, HIDDEN, PREDECESSORS, CALLERS, RELATIONS };
+
+enum state {
+	REACHED = 1 << 0,
+	/* The function that is running the block can return to its caller. */
+	CAN_RETURN = 1 << 1,
+	/* A call whose callees are not known to return. */
+	STALLED = 1 << 2,
+	HAS_REFERENCES = 1 << 3,
+	/* For a function's first block: its hidden blocks have been queued. */
+	OPENED = 1 << 4,
+	/* The block does not run for now. It is AWAITED once an edge has led to it. */
+	BARRED = 1 << 5,
+	AWAITED = 1 << 6,
+};
+
+struct node {
+	int32_t function;
+	/* The first edge of each list. Edge 0 is none. */
+	uint32_t edges[RELATIONS];
+	uint8_t kind, state;
+};
+
+struct edge {
+	int32_t to;
+	uint32_t next;
+};
+
+struct graph {
+	/* What the last query found. It comes first, where Python looks for it. */
+	index_vector found;
+	VECTOR(struct node) nodes;
+	VECTOR(struct edge) edges;
+	index_vector pending, returning;
+};
+
+#define NODE(block) (graph->nodes.items[block])
+
+/* The graph may grow inside the loop. */
+#define EACH_EDGE(other, relation, block) \
+	for (uint32_t edge_ = NODE(block).edges[relation], other; \
+	     edge_ && (other = graph->edges.items[edge_].to, true); \
+	     edge_ = graph->edges.items[edge_].next)
+
+static inline void add_edge(struct graph *graph, enum relation relation, int32_t from, int32_t to)
+{
+	PUSH(graph->edges, { to, NODE(from).edges[relation] });
+	NODE(from).edges[relation] = graph->edges.count - 1;
+}

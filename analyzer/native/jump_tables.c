@@ -1,0 +1,205 @@
+/* Reads the tables that `switch` statements and computed gotos jump through. */
+#include <string.h>
+
+#include "sweep.h"
+
+enum { NEAR = 1 << 16 };
+
+/* The function around `address`. Without known bounds, it runs from one entry to the next. */
+static struct pair span_of(const struct sweep *sweep, uint64_t address)
+{
+	const struct pair *function = function_at(sweep, address);
+	struct pair span = { address, address + 1 };
+
+	if (function)
+		return *function;
+	while (span.first > sweep->low && !(MARKS(sweep, span.first) & ENTRY))
+		span.first--;
+	while (span.second < sweep->high && !(MARKS(sweep, span.second) & ENTRY))
+		span.second++;
+	return span;
+}
+
+static bool read_entry(const struct sweep *sweep, uint64_t table, uint64_t at, size_t width,
+		       uint64_t *target)
+{
+	const pair_vector *pointers = &sweep->layout->pointers;
+	size_t size;
+	const uint8_t *bytes = file_at(sweep, at, &size);
+
+	if (size < width)
+		return false;
+	*target = 0;
+	memcpy(target, bytes, width);
+	if (width == 4) {
+		*target = table + (int32_t)*target;
+	} else {
+		size_t count = COUNT_UP_TO(*pointers, at);
+
+		if (count && pointers->items[count - 1].first == at)
+			*target = pointers->items[count - 1].second;
+	}
+	return is_code(sweep, *target) && *target != table;
+}
+
+/* A table is read for as long as its entries name instructions, so it is never cut short. */
+static void read_entries(struct sweep *sweep, uint64_t table, size_t width, uint64_t jump,
+			 address_vector *targets)
+{
+	const struct pair *function = function_at(sweep, jump);
+	uint64_t end = UINT64_MAX, target;
+	size_t before = function ? SIZE_MAX : COUNT_UP_TO(sweep->known_data, table);
+
+	/* With no function bounds to check entries against, a table ends at the next known datum. */
+	if (before < sweep->known_data.count)
+		end = sweep->known_data.items[before];
+	for (uint64_t at = table; at < end && read_entry(sweep, table, at, width, &target); at += width) {
+		if (function ? is_instruction(sweep, target) : target - jump + NEAR < 2 * NEAR)
+			PUSH(*targets, target);
+		/* An impossible case may point just past the function. */
+		else if (!function || target != function->second)
+			break;
+	}
+}
+
+/* Add what the jump at `jump` can reach if `table` is its table; nothing if it is no table. */
+static void read_table(struct sweep *sweep, uint64_t table, uint64_t jump, address_vector *targets)
+{
+	const struct pair *function = function_at(sweep, jump);
+	address_vector found = { 0 };
+	bool fits = false;
+
+	for (size_t width = 4; width <= 8 && !fits; width += 4) {
+		found.count = 0;
+		read_entries(sweep, table, width, jump, &found);
+		sort_without_repeats(&found);
+		/* A compiler may put every case in a part of its own, each with its own bounds. */
+		fits = width == 4 && function && found.count > 2;
+		EACH(target, found)
+			fits |= function_at(sweep, *target) == function &&
+				(!function || *target != function->first);
+	}
+	if (fits)
+		EACH(target, found)
+			PUSH(*targets, *target);
+	free(found.items);
+}
+
+/* The targets of the tables that the blocks which start in `span` refer to. */
+static void read_tables(struct sweep *sweep, struct pair span, uint64_t jump,
+			address_vector *targets)
+{
+	address_vector tables = { 0 };
+
+	for (uint64_t at = span.first; at < span.second; at++) {
+		const struct block *block = block_at(sweep, at);
+
+		for (size_t i = 0; block && i < block->references.count; i++)
+			PUSH(tables, sweep->references.items[block->references.first + i]);
+	}
+	sort_without_repeats(&tables);
+	targets->count = 0;
+	EACH(table, tables)
+		read_table(sweep, *table, jump, targets);
+	sort_without_repeats(targets);
+	free(tables.items);
+}
+
+/* One function's indirect jumps, as a run of `open_jumps`, and the targets of all its tables. */
+struct group {
+	struct pair span;
+	size_t first, stop;
+	address_vector targets;
+};
+
+static bool next_group(struct sweep *sweep, struct group *group)
+{
+	const address_vector *jumps = &sweep->open_jumps;
+
+	group->first = group->stop;
+	if (group->first == jumps->count) {
+		free(group->targets.items);
+		return false;
+	}
+	const struct block *jump = block_at(sweep, jumps->items[group->stop++]);
+
+	group->span = span_of(sweep, jump->last);
+	/* A block can run on into the next function. */
+	if (jump->start < group->span.first)
+		group->span.first = jump->start;
+	while (group->stop < jumps->count && jumps->items[group->stop] < group->span.second)
+		group->stop++;
+	read_tables(sweep, group->span, jump->last, &group->targets);
+	return true;
+}
+
+void queue_jump_targets(struct sweep *sweep)
+{
+	sort_without_repeats(&sweep->open_jumps);
+	for (struct group group = { 0 }; next_group(sweep, &group);)
+		EACH(target, group.targets) {
+			MARKS(sweep, *target) |= CLAIMED;
+			if (!block_at(sweep, *target))
+				PUSH(sweep->pending, *target);
+		}
+}
+
+static void add_marked(const struct sweep *sweep, struct pair span, int mask, int marks,
+		       address_vector *found)
+{
+	for (uint64_t at = span.first; at < span.second; at++)
+		if ((MARKS(sweep, at) & mask) == marks && block_at(sweep, at))
+			PUSH(*found, at);
+}
+
+static void connect_jump(struct sweep *sweep, const struct group *group, struct block *jump,
+			 const address_vector *labels, const address_vector *loose)
+{
+	address_vector targets = { 0 };
+	bool computed = computes_target(sweep, jump), lists_functions = false;
+
+	read_tables(sweep, (struct pair){ jump->start, jump->start + 1 }, jump->last, &targets);
+	bool has_own = targets.count;
+
+	if (!has_own)
+		EACH(target, group->targets)
+			PUSH(targets, *target);
+	if (has_own || (computed && targets.count)) {
+		/* A table that lists other functions serves for tail calls too. */
+		EACH(target, targets)
+			lists_functions |= MARKS(sweep, *target) & ENTRY;
+		if (computed || !lists_functions)
+			jump->kind = PLAIN;
+	} else if (computed) {
+		add_marked(sweep, group->span, 0, 0, &targets);
+	} else {
+		EACH(label, *labels)
+			PUSH(targets, *label);
+	}
+	EACH(orphan, *loose)
+		PUSH(targets, *orphan);
+	sort_without_repeats(&targets);
+	jump->successors = (struct slice){ sweep->successors.count, targets.count };
+	EACH(target, targets)
+		PUSH(sweep->successors, *target);
+	free(targets.items);
+}
+
+/* Give each indirect jump its targets. They include its function's code that has no edge. */
+void connect_jumps(struct sweep *sweep)
+{
+	address_vector labels = { 0 }, loose = { 0 };
+
+	for (struct group group = { 0 }; next_group(sweep, &group);) {
+		labels.count = loose.count = 0;
+		add_marked(sweep, group.span, LABEL, LABEL, &labels);
+		add_marked(sweep, group.span, ORPHAN | CLAIMED, ORPHAN, &loose);
+		EACH(orphan, loose)
+			MARKS(sweep, *orphan) |= CLAIMED;
+		for (size_t i = group.first; i < group.stop; i++)
+			connect_jump(sweep, &group, block_at(sweep, sweep->open_jumps.items[i]), &labels,
+				     &loose);
+	}
+	free(labels.items);
+	free(loose.items);
+}

@@ -1,0 +1,128 @@
+/* The sweep of one file. analyzer/sweep.py mirrors `struct layout` and `struct code`. */
+#pragma once
+
+#include "kinds.h"
+#include "x86_decode.h"
+
+struct load {
+	uint64_t address, offset, size;
+};
+
+struct layout {
+	/* The code from address `low` on, with its holes filled. */
+	byte_vector text, file;
+	VECTOR(struct load) loads;
+	/* Starts and ends: of code, of functions (sorted), and of data with unrelocated pointers. */
+	pair_vector code_ranges, bounds, raw_data;
+	/* Function and landing pad; and, sorted, relocated word and value. */
+	pair_vector pads, pointers;
+	address_vector got, declared, relocated;
+	uint64_t low;
+	/* The addresses that a position-dependent file may hold as plain numbers. */
+	uint64_t image_start, image_end;
+};
+
+/* analyzer/code.py describes the fields. */
+struct code {
+	address_vector starts, lasts, ends;
+	byte_vector kinds;
+	index_vector owners, successor_index, successors, callees, reference_index;
+	address_vector references;
+	byte_vector reference_widths;
+	index_vector slot_users;
+	address_vector slots;
+	index_vector hidden;
+	address_vector held;
+};
+
+enum mark {
+	COVERED = 1 << 0,
+	ENTRY = 1 << 1,
+	/* A function that the file names, or that is called. */
+	CERTAIN_ENTRY = 1 << 2,
+	/* An address inside a function that something holds: the target of a computed goto. */
+	LABEL = 1 << 3,
+	/* Code inside a function that no edge was seen to lead to. */
+	ORPHAN = 1 << 4,
+	/* An indirect jump of its function leads there. */
+	CLAIMED = 1 << 5,
+	/* An instruction starts here. Known once its function's start is MEASURED. */
+	BOUNDARY = 1 << 6,
+	MEASURED = 1 << 7,
+};
+
+#define NO_TARGET UINT64_MAX
+
+struct slice {
+	size_t first, count;
+};
+
+struct block {
+	uint64_t start, last, end;
+	/* The address called, or the GOT slot used. */
+	uint64_t target;
+	struct slice successors, references;
+	enum kind kind;
+};
+
+struct sweep {
+	const struct layout *layout;
+	uint64_t low, high;
+	/* By byte of the text: its marks, and one more than the index of the block that starts there. */
+	uint8_t *marks;
+	uint32_t *block_at;
+	VECTOR(struct block) blocks;
+	address_vector successors, references, pending, open_jumps, known_data;
+	byte_vector reference_widths;
+};
+
+#define MARKS(sweep, address) ((sweep)->marks[(address) - (sweep)->low])
+
+static inline bool is_code(const struct sweep *sweep, uint64_t address)
+{
+	if (address >= sweep->low && address < sweep->high)
+		EACH(range, sweep->layout->code_ranges)
+			if (address >= range->first && address < range->second)
+				return true;
+	return false;
+}
+
+/* The function with known bounds that holds `address`. */
+static inline const struct pair *function_at(const struct sweep *sweep, uint64_t address)
+{
+	const pair_vector *bounds = &sweep->layout->bounds;
+	size_t count = COUNT_UP_TO(*bounds, address);
+
+	return count && address < bounds->items[count - 1].second ? &bounds->items[count - 1] : NULL;
+}
+
+static inline struct block *block_at(const struct sweep *sweep, uint64_t address)
+{
+	bool inside = address >= sweep->low && address < sweep->high;
+	uint32_t number = inside ? sweep->block_at[address - sweep->low] : 0;
+
+	return number ? &sweep->blocks.items[number - 1] : NULL;
+}
+
+/* The file's bytes from `address` on, and how many there are. */
+static inline const uint8_t *file_at(const struct sweep *sweep, uint64_t address, size_t *size)
+{
+	EACH(load, sweep->layout->loads)
+		if (address - load->address < load->size) {
+			*size = load->size - (address - load->address);
+			return sweep->layout->file.items + load->offset + (address - load->address);
+		}
+	*size = 0;
+	return NULL;
+}
+
+/* x86_blocks.c */
+struct block decode_block(struct sweep *sweep, uint64_t start);
+uint64_t skip_padding(const struct sweep *sweep, uint64_t address);
+bool is_plt_stub(const struct sweep *sweep, uint64_t address);
+bool is_instruction(struct sweep *sweep, uint64_t address);
+bool computes_target(const struct sweep *sweep, const struct block *jump);
+
+/* jump_tables.c */
+void queue_jump_targets(struct sweep *sweep);
+void connect_jumps(struct sweep *sweep);
