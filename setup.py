@@ -35,7 +35,7 @@ def in_analyzer(pattern: str) -> list[str]:
 setup(
     cmdclass={"build_py": BuildWithNative, "bdist_wheel": PlatformWheel},
     ext_modules=[
-        # A plain library, which analyzer/ffi.py loads. The flag keeps Python's version off its name.
+        # A plain library, which analyzer/ffi.py loads. The flag fixes its file name.
         Extension(
             "syslace.analyzer._native",
             sources=in_analyzer("*.c"),

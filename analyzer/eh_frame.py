@@ -92,7 +92,12 @@ def read_frames(elf: ElfFile) -> Iterator[Frame]:
             table = reader.encoded(common.table_encoding) if has_table else 0
             # The entry of a signal return stub begins a byte before the stub.
             yield Frame(
-                start + common.signal_frame, start + span, table, common.personality, record, common_at
+                start + common.signal_frame,
+                start + span,
+                table,
+                common.personality,
+                record,
+                common_at,
             )
         reader.offset = record + 4 + length
 

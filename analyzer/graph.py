@@ -104,7 +104,9 @@ class Graph:
     def first(self, heads: Mapping[int, int], bits: int) -> SetTable:
         """By block, what can come first, given the set that each syscall block begins with."""
         first = SetTable(self._size, words=bits // 64 + 1)
-        packed = bytearray().join(head.to_bytes(8 * first.words, "little") for head in heads.values())
+        packed = bytearray().join(
+            head.to_bytes(8 * first.words, "little") for head in heads.values()
+        )
         LIBRARY.graph_first(
             self._handle, first.words, indexes(heads), byref(Vector.over(packed, 8)), first.pointer
         )

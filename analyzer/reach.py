@@ -96,14 +96,21 @@ class Reach:
             return []
         self._followed[module].add(address)
         self._unread[module].add(address)
-        fresh = [at for at in module.objects.exposed_by(address) if (module, at) not in self._objects]
+        fresh = [
+            at for at in module.objects.exposed_by(address) if (module, at) not in self._objects
+        ]
         self._objects.update((module, index) for index in fresh)
         return [slot for index in fresh for slot in module.objects.slots_in(index)]
 
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""
         while True:
-            roots, returning, self._pending, self._returning = self._pending, self._returning, [], []
+            roots, returning, self._pending, self._returning = (
+                self._pending,
+                self._returning,
+                [],
+                [],
+            )
             referring = self._graph.reach(roots, returning)
             if not referring:
                 break

@@ -33,7 +33,9 @@ def instructions(data: bytes, address: int) -> Iterator[Instruction]:
 def computes_addresses(layout: Layout) -> bool:
     """Whether the file was built with the large code model, which adds offsets to a base."""
     return any(
-        _MOVABS.search(layout.text, max(lea.start() - _MOVABS_WITHIN, 0), lea.end() + _MOVABS_WITHIN)
+        _MOVABS.search(
+            layout.text, max(lea.start() - _MOVABS_WITHIN, 0), lea.end() + _MOVABS_WITHIN
+        )
         for lea in _LEA_HERE.finditer(layout.text)
     )
 
@@ -50,15 +52,17 @@ def mark_stack_switches(layout: Layout, swept: Code) -> set[int]:
             if swept.kinds[block] in (code.PLAIN, code.RETURN, code.JUMP_INDIRECT):
                 swept.kinds[block] = code.SWITCH_STACK
     for match in _MAY_READ_STACK_TOP.finditer(layout.text):
-        block = swept.function_beginning_with(layout.low + match.start())
-        if block is not None and _saves_context(_decoded(layout, swept, block)):
-            savers.add(block)
+        first = swept.function_beginning_with(layout.low + match.start())
+        if first is not None and _saves_context(_decoded(layout, swept, first)):
+            savers.add(first)
     return {block for block in savers if block is not None}
 
 
 def _blocks_matching(layout: Layout, swept: Code, *patterns: re.Pattern[bytes]) -> set[int]:
     matches = (match for pattern in patterns for match in pattern.finditer(layout.text))
-    return {block for match in matches for block in swept.blocks_holding(layout.low + match.start())}
+    return {
+        block for match in matches for block in swept.blocks_holding(layout.low + match.start())
+    }
 
 
 def _decoded(layout: Layout, swept: Code, block: int) -> Iterator[Instruction]:
