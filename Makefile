@@ -36,12 +36,12 @@ lint: all $(VENV)/.lint
 	mypy build_native.py
 
 clean:
-	rm -rf $(VENV) build dist runtime/native *.egg-info
+	rm -rf $(VENV) build dist runtime/native analyzer/_native.abi3.so *.egg-info
 
 build-packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
-$(VENV)/.installed: setup.cfg setup.py | build-packages
+$(VENV)/.installed: setup.cfg setup.py $(wildcard analyzer/native/*) | build-packages
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --editable .
 	@touch $@

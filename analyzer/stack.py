@@ -52,8 +52,7 @@ class _Unwinder:
             resume = self._word(rsp - 8)
 
     def _word(self, address: int) -> int:
-        at = address - self._snapshot.stack_pointer
-        return int.from_bytes(self._snapshot.stack[at : at + 8], "little") if at >= 0 else 0
+        return self._snapshot.words.get(address, 0)
 
     def _block_ending_at(self, address: int) -> int | None:
         origin = origin_at(self._snapshot.mappings, address - 1)
@@ -71,11 +70,11 @@ class _Unwinder:
     def _scan_for_caller(self, block: int, rsp: int) -> int:
         linked = self._linked
         function = linked.function_of(block)
-        for at in range(rsp, self._snapshot.stack_pointer + len(self._snapshot.stack), 8):
+        for at in sorted(at for at in self._snapshot.words if at >= rsp):
             call = self._block_ending_at(self._word(at))
             if call is not None:
-                callees = linked.callees.get(call, ())
-                beyond_stubs = [later for stub in callees for later in linked.callees.get(stub, ())]
+                callees = linked.callees[call]
+                beyond_stubs = [later for stub in callees for later in linked.callees[stub]]
                 if (
                     function in (*callees, *beyond_stubs)
                     or linked.kinds[call] == code.CALL_INDIRECT

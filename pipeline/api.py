@@ -1,23 +1,24 @@
 """The two ways to make a profile."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from syslace.analyzer.deep import require_angr
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
-from syslace.analyzer.search import Search
-from syslace.pipeline.assembly import assemble
-from syslace.pipeline.observation import observe
-from syslace.pipeline.triggers import check_trigger
 from syslace.policy.commands import find_command, find_program, image_of
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import MODES, Profile, Recipe
-from syslace.tracer.session import trace_command
+from syslace.policy.profile import MODES, NOTIFY, Profile, Recipe
+from syslace.policy.rules import Rules
+from syslace.policy.trace import Trace
+
+# The analyzer and the tracers are imported where they are used. `run` imports this package too,
+# and should start fast.
 
 __all__ = ["generate", "learn"]
 
+_LOG = logging.getLogger("syslace")
 _Path = str | os.PathLike[str]
 
 
@@ -27,13 +28,23 @@ def generate(
     libraries: Iterable[_Path] = (),
     execs: Iterable[_Path] = (),
     root: _Path | None = None,
+    traces: Iterable[_Path] = (),
     serving_at: str | None = None,
+    mode: str | None = None,
+    rules: _Path | None = None,
+    trace_arguments: bool = False,
     deep: bool = False,
     cache: bool = True,
 ) -> Profile:
-    """Make a static profile of `binary`, without running it."""
-    tree = Root(None if root is None else os.fspath(root))
-    return assemble(_recipe(binary, libraries, execs, tree, serving_at, deep), "static", {}, cache)
+    """Make a profile of `binary` without running it: a static one, unless there are `traces`."""
+    tree, stored = Root(None if root is None else os.fspath(root)), _listed(traces)
+    mode = _checked_mode(mode or ("hybrid" if stored else "static"))
+    if not stored and (mode != "static" or trace_arguments):
+        asked = "--trace-arguments" if trace_arguments else f"--mode {mode}"
+        raise SyslaceError(f"{asked} needs a trace; add --trace FILE, or use 'syslace learn'")
+    recipe = _recipe(binary, libraries, execs, tree, serving_at, deep)
+    recipe = replace(recipe, trace_arguments=trace_arguments)
+    return _make(recipe, mode, _stored_traces(stored, recipe), _rules(rules), cache)
 
 
 def learn(
@@ -42,24 +53,78 @@ def learn(
     workload: str | None = None,
     libraries: Iterable[_Path] = (),
     execs: Iterable[_Path] = (),
+    tracer: str = "auto",
+    traces: Iterable[_Path] = (),
     serving_at: str | None = None,
     mode: str = "hybrid",
+    rules: _Path | None = None,
+    trace_arguments: bool = False,
     deep: bool = False,
     cache: bool = True,
 ) -> Profile:
     """Run `command`, unconfined, and make a profile from that run and from analysis."""
+    from syslace.analyzer.search import Search
+    from syslace.pipeline.traces import record
+
     if isinstance(command, str) or not command:
         raise SyslaceError("the command must be a list, such as ['nginx', '-c', 'demo.conf']")
+    _checked_mode(mode)
+    words = tuple(os.fspath(word) for word in command)
+    path = find_command(words[0])
+    image = image_of(path)
+    is_script = image != os.path.realpath(path)
+    recipe = _recipe(image if is_script else path, libraries, execs, Root(), serving_at, deep)
+    recipe = replace(recipe, command=words, workload=workload, trace_arguments=trace_arguments)
+    # Whatever would be refused, refuse before the run and not after it.
+    Search(image, Root())
+    stored, user_rules = _stored_traces(_listed(traces), recipe), _rules(rules)
+    trace = record(words, workload, tracer, invite_notify=serving_at == NOTIFY)
+    trace.absorb(stored)
+    profile = _make(recipe, mode, trace, user_rules, cache)
+    if not any(program.triggers for program in profile.programs):
+        _LOG.info("the run had no steady state, so the profile has the single phase main")
+    return profile
+
+
+def _make(recipe: Recipe, mode: str, trace: Trace, rules: Rules, cache: bool) -> Profile:
+    from syslace.pipeline.assembly import assemble
+    from syslace.pipeline.user_rules import apply_rules
+
+    if trace.lost_events and (mode == "traced" or recipe.trace_arguments):
+        raise SyslaceError(
+            "a trace that lost events cannot stand in for analysis; "
+            "record it again, or use --mode hybrid without --trace-arguments"
+        )
+    return apply_rules(assemble(recipe, mode, trace, cache), rules)
+
+
+def _checked_mode(mode: str) -> str:
     if mode not in MODES:
         raise SyslaceError(f"{mode!r} is not a mode; use one of {', '.join(MODES)}")
-    words = tuple(os.fspath(word) for word in command)
-    image = image_of(find_command(words[0]))
-    recipe = _recipe(image, libraries, execs, Root(), serving_at, deep)
-    # Whatever analysis would refuse, refuse before the run and not after it.
-    Search(image, Root())
-    trace = trace_command(words, workload)
-    observations = observe(trace, recipe, has_workload=workload is not None)
-    return assemble(replace(recipe, command=words, workload=workload), mode, observations, cache)
+    return mode
+
+
+def _listed(paths: Iterable[_Path]) -> list[str]:
+    return [
+        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+
+
+def _stored_traces(paths: list[str], recipe: Recipe) -> Trace:
+    if not paths:
+        return Trace()
+    from syslace.pipeline.traces import load_traces
+
+    root = Root(recipe.root)
+    return load_traces(paths, [root.resolve(p) for p in (recipe.binary, *recipe.execs)], root)
+
+
+def _rules(path: _Path | None) -> Rules:
+    if path is None:
+        return ()
+    from syslace.policy.rules_file import load_rules
+
+    return load_rules(os.fspath(path))
 
 
 def _recipe(
@@ -70,9 +135,11 @@ def _recipe(
     serving_at: str | None,
     deep: bool,
 ) -> Recipe:
+    from syslace.analyzer.deep import require_angr
+    from syslace.pipeline.triggers import check_trigger
+
     def located(paths: Iterable[_Path], is_program: bool) -> tuple[str, ...]:
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        return tuple(dict.fromkeys(_locate(os.fspath(at), root, is_program) for at in listed))
+        return tuple(dict.fromkeys(_locate(path, root, is_program) for path in _listed(paths)))
 
     if deep:
         require_angr()

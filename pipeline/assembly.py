@@ -3,17 +3,18 @@
 import contextlib
 import gc
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.caveats import Caveat, caveats
 from syslace.analyzer.root import Root
-from syslace.pipeline.observation import Observation
 from syslace.pipeline.program import build_program
-from syslace.pipeline.triggers import Choice, automatic_triggers, named_triggers
+from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import Profile, Program, Recipe
+from syslace.policy.profile import Profile, Program, Recipe, Trigger
 from syslace.policy.syscalls import IO_URING
+from syslace.policy.trace import Activity, Trace
 
 __all__ = ["analyze", "assemble"]
 
@@ -30,65 +31,83 @@ def analyze(path: str, recipe: Recipe, seen_files: Iterable[str], cache: bool = 
 
 
 def assemble(
-    recipe: Recipe, mode: str, observations: Mapping[str, Observation], cache: bool
+    recipe: Recipe,
+    mode: str,
+    trace: Trace,
+    cache: bool,
+    choose_triggers: Callable[[Analysis, Activity], list[Trigger]] | None = None,
 ) -> Profile:
     root = Root(recipe.root)
     named = [root.resolve(path) for path in (recipe.binary, *recipe.execs)]
+    # The command may only be a wrapper that starts the server.
+    server = next(
+        (p for p in (named[0], *trace.programs) if trace.programs.get(p, Activity()).waits),
+        named[0],
+    )
+    choose_triggers = choose_triggers or partial(_choose_triggers, {server: recipe.serving_at})
     programs: list[Program] = []
     files: dict[str, str] = {}
     notes: list[Caveat] = []
-    for path in dict.fromkeys([*named, *observations]):
-        observation = observations.get(path, Observation())
+    for path in dict.fromkeys([*named, *trace.programs]):
+        activity = trace.programs.get(path, Activity())
         try:
-            analysis = analyze(path, recipe, observation.files, cache)
+            analysis = analyze(path, recipe, activity.files, cache)
         except SyslaceError as error:
             if path in named:
                 raise
             _LOG.warning(f"the run started a program that the profile cannot cover: {error}")
             continue
         with _without_garbage_collection():
-            choices = _choose_triggers(
-                analysis, observation, None if programs else recipe.serving_at
+            triggers = choose_triggers(analysis, activity)
+            programs.append(
+                build_program(
+                    analysis, activity, triggers, mode, trace.counts, recipe.trace_arguments
+                )
             )
-            programs.append(build_program(analysis, observation, choices, mode))
         files |= {module.path: module.elf.identity for module in analysis.linked.modules}
-        notes += [*caveats(analysis), *_about_run(path, observation, choices)]
-    notes += _about_profile(programs, mode)
+        notes += [*caveats(analysis), *_about_run(path, activity, triggers)]
+    notes += _about_profile(programs, mode, recipe, trace)
+    is_traced = any(activity.steps for activity in trace.programs.values())
     for note in dict.fromkeys(notes):
-        if note.warning and not (note.settled_by_trace and observations):
+        if note.warning and not (note.settled_by_trace and is_traced):
             _LOG.warning(note.warning)
     assumptions = tuple(dict.fromkeys(note.assumption for note in notes))
     return Profile(mode, tuple(programs), files, assumptions, recipe)
 
 
 def _choose_triggers(
-    analysis: Analysis, observation: Observation, named: str | None
-) -> list[Choice]:
-    if named is not None:
-        return named_triggers(analysis, named)
-    if not observation.waits:
-        return [Choice(trigger) for trigger in observation.triggers]
-    choices = automatic_triggers(analysis, observation.waits)
-    for trigger, _ in choices:
-        place = str(trigger) if isinstance(trigger.at, str) else analysis.describe(trigger.at)
-        _LOG.info(f"the {trigger.phase} phase begins at {place}")
-    return choices
+    named: dict[str, str | None], analysis: Analysis, activity: Activity
+) -> list[Trigger]:
+    if text := named.get(analysis.linked.executable.path):
+        return named_triggers(analysis, text)
+    if not activity.waits:
+        return []
+    # Only learning needs the unwinder, and its library is slow to import.
+    from syslace.pipeline.boundary import automatic_triggers
+
+    triggers = automatic_triggers(analysis, activity.waits)
+    for trigger in triggers:
+        _LOG.info(f"the {trigger.phase} phase begins at {describe_trigger(analysis, trigger)}")
+    return triggers
 
 
-def _about_run(path: str, observation: Observation, choices: list[Choice]) -> Iterator[Caveat]:
-    if any(choice.stack for choice in choices):
+def _about_run(path: str, activity: Activity, triggers: Sequence[Trigger]) -> Iterator[Caveat]:
+    if any(trigger.stack for trigger in triggers):
         yield Caveat(
             f"After a trigger, an exception or longjmp in {path} crosses no indirect call "
             "but those that were on the traced stack."
         )
-    if any(step.call in IO_URING for steps in observation.steps.values() for step in steps):
+    if any(step.call in IO_URING for step in activity.steps):
         yield Caveat(
             f"{path} works when io_uring answers ENOSYS.",
-            f"{path} tried io_uring, which will answer ENOSYS; check that it falls back",
+            f"{path} tried io_uring, which will answer ENOSYS; check that it falls back, "
+            "or allow io_uring with an [[allow]] rule",
         )
 
 
-def _about_profile(programs: list[Program], mode: str) -> Iterator[Caveat]:
+def _about_profile(
+    programs: list[Program], mode: str, recipe: Recipe, trace: Trace
+) -> Iterator[Caveat]:
     if any(phase.can_exec for program in programs for phase in program.phases.values()):
         alone = (
             f"{programs[0].path} can start other programs (execve), and none is named; "
@@ -98,6 +117,13 @@ def _about_profile(programs: list[Program], mode: str) -> Iterator[Caveat]:
             "No program is started but those that the profile covers.",
             alone if len(programs) == 1 else None,
             settled_by_trace=True,
+        )
+    if trace.lost_events:
+        yield Caveat(f"The {trace.lost_events} events that the trace lost held nothing new.")
+    if recipe.trace_arguments:
+        yield Caveat(
+            "The program passes no flags or commands that the traced run did not.",
+            "arguments from a trace are fragile: any flag that this run did not pass is denied",
         )
     if mode == "traced":
         yield Caveat(

@@ -13,26 +13,25 @@ from syslace.policy.syscalls import (
     NEWER_FORMS,
     VDSO_FALLBACKS,
 )
-from syslace.policy.trace import Step
+from syslace.policy.trace import PAGE, Step
 
 __all__ = ["admit", "keep_seen", "origins_of", "trace_only"]
 
-_PAGE = 4096
 _SEEN, _IMPLIED = frozenset(["seen"]), frozenset(["implied"])
 
 
 def origins_of(step: Step, call: Call, unplaced: Collection[str]) -> frozenset[Origin] | None:
-    """Where the step came from, or None if that cannot be told.
+    """Where the step came from, or None if that is no instruction that analysis knows.
 
-    strace does not show where the kernel mapped the `unplaced` files, but a site keeps its place
+    A tracer does not show where the kernel mapped the `unplaced` files, but a site keeps its place
     within a page.
     """
     if isinstance(step.origin, Origin):
         return frozenset([step.origin])
     if step.origin is None:
-        return None
+        return call.origins or None
     sites = (site for site in call.origins or () if site.file in unplaced)
-    found = frozenset(site for site in sites if site.offset % _PAGE == step.origin % _PAGE)
+    found = frozenset(site for site in sites if site.offset % PAGE == step.origin)
     return found if found or step.call in VDSO_FALLBACKS else None
 
 
@@ -57,7 +56,7 @@ def admit(
             source = "an unknown address" if origins is None else min(origins)
             misses |= {f"{step.call} from {source}"} if step.call not in added else set()
             call = replace(call, origins=origins and call.origins | origins)
-        if any(step.argument not in rule.values for rule in call.arguments):
+        if step.argument is not None and any(step.argument not in r.values for r in call.arguments):
             misses.add(f"{step.call} with the argument {step.argument}")
             call = replace(call, arguments=())
         calls[step.call] = replace(call, evidence=call.evidence | _SEEN)
@@ -95,7 +94,9 @@ def keep_seen(calls: Mapping[str, Call], seen: Collection[str], is_go: bool) -> 
     return Phase(kept, unseen)
 
 
-def trace_only(phase: Phase, steps: Collection[Step], unplaced: Collection[str]) -> Phase:
+def trace_only(
+    phase: Phase, steps: Collection[Step], unplaced: Collection[str], is_ordered: bool
+) -> Phase:
     """Take transitions and origins from the trace too. Other calls may come at any time."""
     possible = phase.possible
     seen = {step.call for step in steps}
@@ -110,6 +111,7 @@ def trace_only(phase: Phase, steps: Collection[Step], unplaced: Collection[str])
         if name in free:
             return replace(call, successors=frozenset(possible))
         later = frozenset((successors[name] | free | {name}) & possible.keys())
+        later = later if is_ordered else call.successors
         found = [origins_of(step, call, unplaced) for step in steps if step.call == name]
         origins = frozenset(origin for group in found for origin in group or ())
         return replace(call, successors=later, origins=call.origins and origins)

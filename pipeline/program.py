@@ -1,15 +1,18 @@
 """One program's phases, from its analysis and whatever was observed of it."""
 
 import logging
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.continuation import Scope
+from syslace.pipeline.attribution import Steps, steps_by_phase
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
-from syslace.pipeline.observation import Observation
-from syslace.pipeline.triggers import Choice, scopes_after
-from syslace.policy.profile import INIT, MAIN, MASTER, PHASES, Call, Phase, Program
-from syslace.policy.trace import Step
+from syslace.pipeline.traced_arguments import constrain
+from syslace.pipeline.triggers import scopes_after
+from syslace.policy.profile import INIT, MAIN, MASTER, PHASES, Call, Phase, Program, Trigger
+from syslace.policy.syscalls import SIGNATURES
+from syslace.policy.trace import Activity
 
 __all__ = ["build_program"]
 
@@ -18,47 +21,79 @@ _MISSES_NAMED = 8
 
 
 def build_program(
-    analysis: Analysis, observation: Observation, choices: list[Choice], mode: str
+    analysis: Analysis,
+    activity: Activity,
+    triggers: Sequence[Trigger],
+    mode: str,
+    counts: Mapping[str, int],
+    pins_arguments: bool,
 ) -> Program:
     linked = analysis.linked
     paths = [module.path for module in linked.modules]
     unplaced = [module.path for module in (linked.executable, analysis.loader) if module]
-    everything = set().union(*observation.steps.values())
+    everything = activity.steps
     misses: set[str] = set()
 
-    def calls_in(scope: Scope, steps: Collection[Step]) -> dict[str, Call]:
+    def calls_in(scope: Scope, steps: Steps) -> dict[str, Call]:
         calls, missed = admit(analysis.calls(scope), steps, paths, unplaced)
         misses.update(missed)
         return calls
 
-    def later_phase(calls: dict[str, Call], steps: Collection[Step]) -> Phase:
-        if mode != "traced":
-            return Phase(calls)
-        seen = keep_seen(calls, {step.call for step in steps}, linked.has_go)
-        return trace_only(Phase(seen.calls), steps, unplaced)
+    def from_trace(phase: Phase, steps: Steps) -> Phase:
+        if mode == "traced":
+            phase = trace_only(phase, steps, unplaced, activity.is_ordered)
+        return constrain(phase, _argument_values(steps)) if pins_arguments else phase
+
+    def later_phase(calls: dict[str, Call], steps: Steps) -> Phase:
+        if mode == "traced" and everything:
+            calls = dict(keep_seen(calls, _calls(steps), linked.has_go).calls)
+        return from_trace(Phase(calls), steps) if everything else Phase(calls)
 
     whole = calls_in(analysis.whole, everything)
-    if not choices:
-        phases = {MAIN: later_phase(whole, everything) if everything else Phase(whole)}
+    by_phase = steps_by_phase(activity, triggers)
+    if not triggers:
+        phases = {MAIN: later_phase(whole, everything)}
     else:
-        at_start = observation.steps[INIT]
-        seen = observation.seen_in_init | {step.call for step in at_start}
-        init = Phase(whole) if mode == "static" else keep_seen(whole, seen, linked.has_go)
-        phases = {INIT: trace_only(init, at_start, unplaced) if mode == "traced" else init}
-        for name, scope in scopes_after(analysis, choices).items():
-            steps = observation.steps[name]
+        is_static = mode == "static" or not everything
+        init = (
+            Phase(whole) if is_static else keep_seen(whole, _calls(by_phase[INIT]), linked.has_go)
+        )
+        phases = {INIT: init if is_static else from_trace(init, by_phase[INIT])}
+        for name, scope in scopes_after(analysis, triggers).items():
             # A master's later workers start up under its phase.
             phases[name] = later_phase(
-                calls_in(scope, steps), everything if name == MASTER else steps
+                calls_in(scope, by_phase[name]), everything if name == MASTER else by_phase[name]
             )
+    later = {step.call for name, steps in by_phase.items() if name != INIT for step in steps}
+    only_at_start = _calls(by_phase[INIT]) - later if triggers else set()
     _report(linked.executable.path, misses)
     return Program(
         path=paths[0],
         libraries=tuple(paths[1 : linked.startup_count]),
         plugins=tuple(sorted(paths[linked.startup_count :])),
         phases={name: phases[name] for name in PHASES if name in phases},
-        triggers=tuple(choice.trigger for choice in choices),
+        triggers=tuple(triggers),
+        startup_counts={name: counts[name] for name in sorted(only_at_start & counts.keys())},
     )
+
+
+def _calls(steps: Steps) -> set[str]:
+    return {step.call for step in steps}
+
+
+def _argument_values(steps: Steps) -> dict[str, list[frozenset[int] | None]]:
+    records = defaultdict(list)
+    for step, record in steps.items():
+        records[step.call].append(record.values)
+    return {
+        call: [
+            frozenset().union(*(values[index] for values in seen))
+            if all(index in values for values in seen)
+            else None
+            for index in range(len(SIGNATURES[call]))
+        ]
+        for call, seen in records.items()
+    }
 
 
 def _report(path: str, misses: set[str]) -> None:

@@ -15,7 +15,7 @@ def check_writable(path: str, inputs: Iterable[str] = ()) -> None:
     """Refuse a hopeless destination before the work that would fill it."""
     target = Path(os.path.realpath(path))
     if str(target) in map(os.path.realpath, inputs):
-        raise SyslaceError(f"cannot write {path}: it is the program itself; pick another name")
+        raise SyslaceError(f"cannot write {path}: it is one of the inputs; pick another name")
     if os.path.isdir(target):
         raise SyslaceError(f"cannot write {path}: it is a folder; name a file")
     if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):

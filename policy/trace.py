@@ -1,11 +1,45 @@
 """What a run did, as a summary that grows with the code it used and not with its length."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from syslace.policy.profile import Origin
+from syslace.policy.profile import MARKER, MASTER, SERVING, Origin
+from syslace.policy.syscalls import NUMBERS
 
-__all__ = ["Image", "Mapping", "Snapshot", "Span", "Step", "Trace", "Wait", "origin_at"]
+__all__ = [
+    "ANYWHERE",
+    "FOUND_IN",
+    "MAX_VALUES",
+    "MILESTONES",
+    "PAGE",
+    "SETTLED",
+    "SETTLED_AS",
+    "UNNAMED",
+    "Activity",
+    "Mapping",
+    "Record",
+    "Snapshot",
+    "Step",
+    "Trace",
+    "Wait",
+    "origin_at",
+]
+
+PAGE = 4096
+# An origin that matches no instruction.
+ANYWHERE = -1
+# The program of a log that does not show its exec.
+UNNAMED = ""
+# An argument with more values than this counts as having any.
+MAX_VALUES = 8
+
+# What a process can have behind it, a bit each. They place a step in a phase under any trigger.
+SETTLED = 1 << 0
+SETTLED_AS = {MASTER: 1 << 1, SERVING: 1 << 2}
+FOUND_IN = {MASTER: 1 << 3, SERVING: 1 << 4}
+MILESTONES = {MARKER: 1 << 5} | {name: 1 << 8 + number for name, number in NUMBERS.items()}
 
 
 class Mapping(NamedTuple):
@@ -18,10 +52,9 @@ class Mapping(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A call and its context.
+    """A call and its context. Each None is something that the trace does not say.
 
-    `previous` is None where any call may follow. `origin` is the bare address of the instruction
-    if no mapping in the trace covers it, and None if even that is not known.
+    If no mapping in the trace covers the instruction, `origin` is its offset in its page.
     `argument` holds the bits that CONSTRAINABLE names.
     """
 
@@ -32,56 +65,106 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Span:
-    """When something first and last happened, in seconds since the epoch."""
+class Record:
+    """The milestones that were behind the process `always` when it took a step, and `ever`.
 
-    first: float
-    last: float
+    `values` has, by index, the low halves of each argument whose values are few and known.
+    """
+
+    always: int
+    ever: int
+    values: dict[int, set[int]] = field(default_factory=dict)
+
+    def absorb(self, other: "Record") -> None:
+        self.always &= other.always
+        self.ever |= other.ever
+        joined = (
+            (index, self.values[index] | other.values[index]) for index in self._shared(other)
+        )
+        self.values = {index: values for index, values in joined if len(values) <= MAX_VALUES}
+
+    def _shared(self, other: "Record") -> list[int]:
+        return sorted(self.values.keys() & other.values.keys())
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Enough of a blocked thread to unwind it later."""
+    """Enough of a blocked thread to unwind it later.
+
+    `words` has the stack's pointers to code and to the stack, by address, and none of its data.
+    """
 
     instruction_pointer: int
     stack_pointer: int
-    stack: bytes
+    words: dict[int, int]
     mappings: tuple[Mapping, ...]
 
 
-@dataclass(frozen=True)
-class Wait:
-    """Where a process's main thread was blocked when start-up had ended."""
+class Wait(NamedTuple):
+    """Where a process was blocked when start-up had ended, and the phase that this puts it in."""
 
+    phase: str
     call: str
-    serves: bool
-    snapshot: Snapshot | None
+    snapshot: Snapshot | None = None
+    in_main_thread: bool = True
 
 
-@dataclass(eq=False)
-class Image:
-    """One process, from its fork or exec to its next exec or its exit."""
+@dataclass
+class Activity:
+    """All that the processes of one program did."""
 
-    program: str
-    parent: "Image | None"
-    forked: bool
-    started: float
-    steps: dict[Step, Span] = field(default_factory=dict)
+    steps: dict[Step, Record] = field(default_factory=dict)
     # In the order in which they were mapped.
     files: list[str] = field(default_factory=list)
-    wait: Wait | None = None
+    waits: list[Wait] = field(default_factory=list)
+    signals: set[int] = field(default_factory=set)
+    # Whether the steps show every transition that was made.
+    is_ordered: bool = True
+
+    def add(self, step: Step, record: Record) -> None:
+        if step in self.steps:
+            self.steps[step].absorb(record)
+        else:
+            self.steps[step] = replace(record)
+
+    def add_files(self, files: Iterable[str]) -> None:
+        self.files += [path for path in dict.fromkeys(files) if path not in self.files]
+
+    def absorb(self, other: "Activity") -> None:
+        for step, record in other.steps.items():
+            self.add(step, record)
+        self.add_files(other.files)
+        self.waits += [wait for wait in other.waits if wait not in self.waits]
+        self.signals |= other.signals
+        self.is_ordered &= other.is_ordered
 
 
 @dataclass
 class Trace:
-    """`settled` is when the tree came to wait for work, if it ever did."""
+    """`programs` begins with the command's. `counts` is over the whole tree."""
 
-    images: list[Image] = field(default_factory=list)
-    settled: float | None = None
+    programs: dict[str, Activity] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    # Numbers that the table lacks, and calls through other entries.
     unknown_calls: set[str] = field(default_factory=set)
+    lost_events: int = 0
+    # The build ID or hash that each file had, where that is known.
+    identities: dict[str, str] = field(default_factory=dict)
+
+    def activity(self, program: str) -> Activity:
+        return self.programs.setdefault(program, Activity())
+
+    def absorb(self, other: "Trace") -> None:
+        """Add another run. A count stays that of one run, the busiest."""
+        for program, activity in other.programs.items():
+            self.activity(program).absorb(activity)
+        self.counts |= other.counts
+        self.unknown_calls |= other.unknown_calls
+        self.lost_events += other.lost_events
+        self.identities |= other.identities
 
 
-def origin_at(mappings: "list[Mapping] | tuple[Mapping, ...]", address: int) -> Origin | None:
+def origin_at(mappings: Sequence[Mapping], address: int) -> Origin | None:
     """Place `address` in a file. A later mapping hides an earlier one."""
     for mapping in reversed(mappings):
         if mapping.start <= address < mapping.end:

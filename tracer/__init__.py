@@ -1,1 +1,3 @@
-"""From a run to what it did."""
+"""From a run or a log to what it did."""
+
+TRACERS = ("strace", "bcc")

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 
 from syslace.policy.syscalls import NAMES
-from syslace.policy.trace import Mapping, Snapshot
+from syslace.policy.trace import Mapping, Snapshot, origin_at
 
 __all__ = ["descendants", "processor_seconds", "status_field", "take_snapshot"]
 
@@ -44,7 +44,7 @@ def processor_seconds(pid: int) -> float:
 
 
 def take_snapshot(pid: int, call: str) -> Snapshot | None:
-    """None unless the main thread is asleep in `call` throughout. OSError if we may not look."""
+    """None unless the thread is asleep in `call` throughout. OSError if we may not look."""
     if _status(pid)[0] != "S":
         return None
     before = _read(pid, "syscall")
@@ -62,7 +62,23 @@ def take_snapshot(pid: int, call: str) -> Snapshot | None:
             mappings.append(Mapping(start, end, rest[2], int(offset, 16)))
     if _read(pid, "syscall") != before:
         return None
-    return Snapshot(instruction_pointer, stack_pointer, stack, tuple(mappings))
+    return Snapshot(
+        instruction_pointer,
+        stack_pointer,
+        _pointers(stack, stack_pointer, mappings),
+        tuple(mappings),
+    )
+
+
+def _pointers(stack: bytes, start: int, mappings: list[Mapping]) -> dict[int, int]:
+    """Unwinding needs no other words, and those could be secrets."""
+    low = min((mapping.start for mapping in mappings), default=0)
+    words = memoryview(stack)[: len(stack) // 8 * 8].cast("Q")
+    return {
+        start + 8 * index: word
+        for index, word in enumerate(words)
+        if start <= word < start + len(stack) or (word >= low and origin_at(mappings, word))
+    }
 
 
 def _status(pid: int) -> list[str]:

@@ -1,188 +1,157 @@
-"""Folds strace's lines into a trace, following forks, threads, execs and mappings."""
+"""Folds what a tracer or a log reports into a trace, following threads, forks and execs."""
 
-import os
-import re
-from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from syslace.policy.commands import image_of
-from syslace.policy.syscalls import CONSTRAINABLE, EXEC, NAMES, NUMBERS, PROT_EXEC, SPAWN
-from syslace.policy.trace import Image, Mapping, Span, Step, Trace, origin_at
-from syslace.tracer.strace_lines import Call, Exit, Line, Return, Signal, Superseded, unquote
+from syslace.policy.profile import MARKER
+from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, SIGNATURES
+from syslace.policy.trace import (
+    MAX_VALUES,
+    MILESTONES,
+    PAGE,
+    UNNAMED,
+    Activity,
+    Mapping,
+    Record,
+    Step,
+    Trace,
+    origin_at,
+)
 
-__all__ = ["Process", "Recorder", "Task"]
+__all__ = ["SCALARS", "Arguments", "Process", "Recorder", "Task", "constrainable_argument"]
 
-_CLONE_THREAD = 0x10000
+# None stands for an argument that is not known.
+Arguments = Sequence[int | None]
+
+# By call, the arguments that are not pointers.
+SCALARS = {
+    name: tuple(index for index, kind in enumerate(kinds) if kind not in "ps")
+    for name, kinds in SIGNATURES.items()
+}
 _SYSCALL_LENGTH = 2
-_NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_DESCRIBED_FD = re.compile(r"<((?:[^>\\]|\\.)*)>")
-_CLONE3_FLAGS = re.compile(r"flags=(0x[0-9a-f]+|\d+)")
-_MMAP = re.compile(r"\w+, (\d+), (\w+), [^,]+, (.*), (\w+)$")
-_OWN_DESCRIPTORS = ("/dev/fd/", "/proc/self/fd/")
-_OWN_IMAGE = ("/proc/self/exe", "/proc/thread-self/exe")
+_X32_BIT = 0x40000000
+_MAX_UNKNOWN_CALLS = 100
 
 
 @dataclass(eq=False)
 class Process:
-    """`image` is None until the first process has exec'd the command."""
+    """`program` is None until the first process has exec'd the command."""
 
     pid: int
-    parent: "Process | None"
-    folder: str
-    image: Image | None = None
-    mappings: list[Mapping] = field(default_factory=list)
-    exiting: bool = False
+    # The process that it was forked from, for as long as both live and neither has exec'd.
+    parent: "Process | None" = None
+    program: str | None = None
+    milestones: int = 0
+    mappings: tuple[Mapping, ...] = ()
+    threads: int = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     process: Process
     previous: str | None = None
-    pending: Call | None = None
 
 
+@dataclass
 class Recorder:
-    def __init__(self, folder: str) -> None:
-        self.trace = Trace()
-        self.tasks: dict[int, Task] = {}
-        self.first: Process | None = None
-        # Rises whenever the tree does something that it has not done before.
-        self.novelty = 0
-        self.has_bound = False
-        self._folder = folder
-        self._known: set[tuple[str, str, object]] = set()
-        # A child's first lines can come before its parent's result.
-        self._early: defaultdict[int, list[Line]] = defaultdict(list)
+    trace: Trace = field(default_factory=Trace)
+    tasks: dict[int, Task] = field(default_factory=dict)
+    # Rises whenever the tree does something that it has not done before.
+    novelty: int = 0
+    # Told of each process as its image ends.
+    on_image_end: Callable[[Process], None] = lambda _process: None
+    _known: set[tuple[object, ...]] = field(default_factory=set)
 
     @property
     def processes(self) -> list[Process]:
         return list(dict.fromkeys(task.process for task in self.tasks.values()))
 
-    @property
-    def unclaimed(self) -> list[int]:
-        return [tid for tid, lines in self._early.items() if not isinstance(lines[-1].event, Exit)]
+    def activity_of(self, process: Process) -> Activity:
+        return self.trace.activity(process.program or UNNAMED)
 
-    def feed(self, line: Line) -> None:
-        if self.first is None:
-            self.first = Process(line.tid, None, self._folder)
-            self.tasks[line.tid] = Task(self.first)
-        task, event = self.tasks.get(line.tid), line.event
-        if task is None:
-            self._early[line.tid].append(line)
-        elif isinstance(event, Call):
-            self._note_step(task, event, line.time)
-            task.pending = event
-            if event.result is not None:
-                self._finish(task, event.result, line.time)
-        elif isinstance(event, Return):
-            self._finish(task, event, line.time)
-        elif isinstance(event, Signal):
-            # The log does not say whether a handler ran, so no order is inferred across a signal.
-            task.previous = None
-        elif isinstance(event, Superseded):
-            self.tasks[line.tid] = self.tasks.pop(event.by_tid, task)
+    def begin(self, tid: int, process: Process, previous: str | None = None) -> Task:
+        self.end(tid)
+        process.threads += 1
+        task = self.tasks[tid] = Task(process, previous)
+        return task
+
+    def spawn(self, creator: Task, tid: int, is_thread: bool) -> Task:
+        process = creator.process
+        if not is_thread:
+            process = replace(process, pid=tid, parent=process, threads=0)
+        return self.begin(tid, process, creator.previous)
+
+    def end(self, tid: int) -> None:
+        if task := self.tasks.pop(tid, None):
+            task.process.threads -= 1
+            if not task.process.threads:
+                self.on_image_end(task.process)
+                # Or a chain of forks would keep all its dead in memory.
+                task.process.parent = None
+
+    def exec(self, tid: int, program: str) -> None:
+        """The task lives on as the leader of a process that shares nothing with the old one."""
+        pid = self.tasks[tid].process.pid
+        self.end(tid)
+        self.begin(pid, Process(pid, program=program))
+        self.trace.activity(program)
+
+    def map_code(self, process: Process, start: int, end: int, file: str | None, at: int) -> None:
+        kept = tuple(m for m in process.mappings if m.end <= start or end <= m.start)
+        process.mappings = kept if file is None else (*kept, Mapping(start, end, file, at))
+        if file is not None and process.program is not None:
+            self.activity_of(process).add_files([file])
+
+    def signal(self, task: Task, number: int | None) -> None:
+        # Whether a handler ran is not known, so no order is inferred across a signal.
+        task.previous = None
+        if number is not None and task.process.program is not None:
+            self.activity_of(task.process).signals.add(number)
+
+    def call_by_number(self, task: Task, number: int, ip: int | None, arguments: Arguments) -> None:
+        if number in NAMES:
+            self.call(task, NAMES[number], ip, arguments)
+        elif number == MARKER_NUMBER:
+            task.process.milestones |= MILESTONES[MARKER]
+        elif number & _X32_BIT and number < 2 * _X32_BIT:
+            self.unknown_call(f"x32_{number - _X32_BIT}")
         else:
-            del self.tasks[line.tid]
+            self.unknown_call(str(number))
 
-    def _note_step(self, task: Task, call: Call, time: float) -> None:
-        image, name = task.process.image, _known_name(call.name)
-        # strace can misread a thread that its process's exit is killing.
-        if image is None or call.ip is None or task.process.exiting:
+    def unknown_call(self, description: str) -> None:
+        if len(self.trace.unknown_calls) < _MAX_UNKNOWN_CALLS:
+            self.trace.unknown_calls.add(description)
+
+    def call(self, task: Task, name: str, ip: int | None, arguments: Arguments) -> None:
+        """`ip` is just past the instruction."""
+        process = task.process
+        if process.program is None:
             return
-        task.process.exiting = name == "exit_group"
-        if name is None:
-            self.trace.unknown_calls.add(call.name)
-            return
-        address = call.ip - _SYSCALL_LENGTH
-        origin = origin_at(task.process.mappings, address) or address
+        origin = None
+        if ip is not None:
+            address = ip - _SYSCALL_LENGTH
+            origin = origin_at(process.mappings, address) or address % PAGE
         previous = None if name == "rt_sigreturn" else task.previous
-        step = Step(previous, name, origin, _constrainable_argument(name, call.arguments))
         task.previous = None if name == "rt_sigreturn" else name
-        if span := image.steps.get(step):
-            span.last = time
-            return
-        image.steps[step] = Span(time, time)
-        key = (image.program, name, origin if isinstance(origin, tuple) else None)
-        self.novelty += key not in self._known
-        self._known.add(key)
-        self.has_bound |= name in ("bind", "listen")
-
-    def _finish(self, task: Task, result: Return, time: float) -> None:
-        call, task.pending = task.pending, None
-        if call is None or result.value is None or result.value < 0:
-            return
-        process = task.process
-        if call.name in SPAWN:
-            self._spawn(task, call, result.value, time)
-        elif call.name in EXEC:
-            self._begin_image(process, _exec_target(process, call), time, forked=False)
-            process.mappings = []
-            task.previous = None
-        elif call.name == "mmap":
-            _note_mapping(process, call, result.value)
-        elif call.name in ("chdir", "fchdir"):
-            path = (_QUOTED if call.name == "chdir" else _DESCRIBED_FD).search(call.arguments)
-            process.folder = os.path.join(process.folder, unquote(path[1]) if path else "")
-
-    def _begin_image(self, process: Process, program: str, time: float, forked: bool) -> None:
-        process.image = Image(program, process.image, forked, time)
-        self.trace.images.append(process.image)
-
-    def _spawn(self, task: Task, call: Call, tid: int, time: float) -> None:
-        process = task.process
-        flags = (_CLONE3_FLAGS if call.name == "clone3" else _NUMBER).search(call.arguments)
-        if not (flags and _to_int(flags[flags.lastindex or 0]) & _CLONE_THREAD):
-            process = replace(
-                process, pid=tid, parent=process, mappings=list(process.mappings), exiting=False
-            )
-            if process.image is not None:
-                self._begin_image(process, process.image.program, time, forked=True)
-        self.tasks[tid] = Task(process, task.previous)
-        for line in self._early.pop(tid, ()):
-            self.feed(line)
+        step = Step(previous, name, origin, constrainable_argument(name, arguments))
+        milestones = process.milestones = process.milestones | MILESTONES[name]
+        steps = self.trace.programs[process.program].steps
+        if (record := steps.get(step)) is None:
+            record = steps[step] = Record(milestones, milestones, {i: set() for i in SCALARS[name]})
+            self.novelty += (process.program, name, origin) not in self._known
+            self._known.add((process.program, name, origin))
+        record.always &= milestones
+        record.ever |= milestones
+        for index, values in list(record.values.items()):
+            if (value := arguments[index] if index < len(arguments) else None) is not None:
+                values.add(value & 0xFFFFFFFF)
+            if value is None or len(values) > MAX_VALUES:
+                del record.values[index]
 
 
-def _to_int(text: str) -> int:
-    number = _NUMBER.match(text)
-    return 0 if number is None else int(number[0][:20], 16 if "x" in number[0] else 10)
-
-
-def _known_name(name: str) -> str | None:
-    if name.startswith("syscall_0x"):
-        # strace is older than our table.
-        return NAMES.get(_to_int(name.removeprefix("syscall_")))
-    return name if name in NUMBERS else None
-
-
-def _constrainable_argument(name: str, arguments: str) -> int | None:
+def constrainable_argument(name: str, arguments: Arguments) -> int | None:
     if name not in CONSTRAINABLE:
         return None
     index, mask = CONSTRAINABLE[name]
-    words = arguments.split(", ")
-    return _to_int(words[index]) & mask if index < len(words) else None
-
-
-def _exec_target(process: Process, call: Call) -> str:
-    quoted = _QUOTED.search(call.arguments)
-    path, folder = unquote(quoted[1]) if quoted else "", process.folder
-    if call.name == "execveat" and (fd := _DESCRIBED_FD.search(call.arguments.partition('"')[0])):
-        folder = unquote(fd[1])
-    if process.image is not None and path in (*_OWN_IMAGE, f"/proc/{process.pid}/exe"):
-        return process.image.program
-    if path.startswith(_OWN_DESCRIPTORS):
-        # Those are the process's descriptors, not ours. This works for as long as it lives.
-        return os.path.realpath(f"/proc/{process.pid}/exe")
-    return image_of(os.path.join(folder, path) if path else folder)
-
-
-def _note_mapping(process: Process, call: Call, start: int) -> None:
-    fields = _MMAP.match(call.arguments)
-    if fields is None or not _to_int(fields[2]) & PROT_EXEC:
-        return
-    end = start + _to_int(fields[1])
-    process.mappings = [m for m in process.mappings if m.end <= start or end <= m.start]
-    if (path := _DESCRIBED_FD.search(fields[3])) and process.image is not None:
-        process.mappings.append(Mapping(start, end, unquote(path[1]), _to_int(fields[4])))
-        if unquote(path[1]) not in process.image.files:
-            process.image.files.append(unquote(path[1]))
+    value = arguments[index] if index < len(arguments) else None
+    return None if value is None else value & mask

@@ -1,26 +1,25 @@
-"""Runs a command under strace, with an optional workload, until the whole tree has ended."""
+"""Runs a command under a tracer, with an optional workload, until the whole tree has ended."""
 
 import contextlib
 import logging
 import os
-import select
-import shutil
 import signal
-import subprocess
-import tempfile
+import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 
 from syslace.policy.commands import find_command, original_environment
 from syslace.policy.errors import SyslaceError
 from syslace.policy.trace import Trace
+from syslace.tracer.procfs import status_field
 from syslace.tracer.recorder import Recorder
 from syslace.tracer.settling import Settling
-from syslace.tracer.strace_lines import OPTIONS, parse_line
+from syslace.tracer.tracers import Running, choose_tracer
+from syslace.tracer.workload import Workload
 
-__all__ = ["find_strace", "trace_command"]
+__all__ = ["trace_command"]
 
 _LOG = logging.getLogger("syslace")
 
@@ -30,25 +29,25 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PASSED_ON = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
 
 
-def find_strace() -> str:
-    strace = shutil.which("strace")
-    if strace is None:
-        raise SyslaceError("strace is not installed; run: apt-get install strace")
-    return strace
-
-
-def trace_command(command: Sequence[str], workload: str | None = None) -> Trace:
+def trace_command(
+    command: Sequence[str],
+    workload: str | None = None,
+    tracer: str = "auto",
+    invite_notify: bool = False,
+) -> Trace:
+    """With `invite_notify`, the command gets a NOTIFY_SOCKET if it has none, as under `run`."""
     find_command(command[0])
-    with tempfile.TemporaryDirectory(prefix="syslace-") as folder:
-        # A pipe, so that a long run fills no disk.
-        pipe = os.path.join(folder, "log")
-        os.mkfifo(pipe)
-        with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as log:
-            session = _Session(log.fileno(), workload)
-            with _handling_signals(session.on_signal):
-                return session.run(
-                    [find_strace(), *OPTIONS, "-I", "never", "-o", pipe, "--", *command]
-                )
+    chosen, session = choose_tracer(tracer), _Session(workload)
+    environment = original_environment()
+    with contextlib.ExitStack() as stack:
+        if invite_notify and b"NOTIFY_SOCKET" not in environment:
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+            listener.bind("")
+            environment[b"NOTIFY_SOCKET"] = b"@" + listener.getsockname()[1:]
+            session.notifications = listener
+        stack.enter_context(_handling_signals(session.on_signal))
+        session.run(stack.enter_context(chosen.start(command, environment, session.recorder)))
+    return session.recorder.trace
 
 
 @contextlib.contextmanager
@@ -65,48 +64,49 @@ def _handling_signals(handler: Callable[[int, FrameType | None], None]) -> Itera
             signal.signal(number, old)
 
 
+def _send(number: int, pids: Iterable[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
 class _Session:
-    def __init__(self, log: int, workload: str | None) -> None:
-        self._log, self._workload_command = log, workload
-        self._recorder = Recorder(os.getcwd())
-        self._settling = Settling(self._recorder)
-        self._partial = b""
-        self._workload: subprocess.Popen[bytes] | None = None
-        self._interrupted = False
+    def __init__(self, workload: str | None) -> None:
+        self.recorder = Recorder()
+        self.notifications: socket.socket | None = None
+        self._workload = None if workload is None else Workload(workload)
+        self._signals: list[int] = []
+        self._interrupted = self._has_settled = self._killing = False
         self._kill_at: float | None = None
-        self._killing = False
 
     def on_signal(self, number: int, _frame: FrameType | None) -> None:
         if number in _STOP_SIGNALS:
             self._interrupted = True
         else:
-            self._signal_main(number)
+            self._signals.append(number)
 
-    def run(self, arguments: list[str]) -> Trace:
-        # Descriptors that the user passed on stay open for the command.
-        strace = subprocess.Popen(arguments, env=original_environment(), close_fds=False)
+    def run(self, tracer: Running) -> None:
+        settling = Settling(self.recorder, tracer.calls_under_way, self._workload is not None)
         try:
-            while strace.poll() is None:
-                self._read()
-                self._steer()
-            while self._read(timeout=0):
-                pass
-            self._finish_workload()
+            while (status := tracer.advance(_TICK)) is None:
+                self._steer(tracer, settling)
+            if self._workload is not None and not self._interrupted:
+                # A workload may stop the server itself, and take a moment longer to end.
+                self._workload.wait(_SECONDS_TO_STOP)
+            self._check_outcome(status)
         finally:
-            self._clean_up(strace)
-        self._check_outcome(strace.returncode)
-        return self._recorder.trace
+            if self._workload is not None:
+                self._workload.kill()
+            deadline = time.monotonic() + _SECONDS_TO_STOP
+            while tracer.advance(_TICK) is None and time.monotonic() < deadline:
+                _send(signal.SIGKILL, tracer.living())
 
-    def _read(self, timeout: float = _TICK) -> bool:
-        if not select.select([self._log], [], [], timeout)[0]:
-            return False
-        *lines, self._partial = (self._partial + os.read(self._log, 1 << 20)).split(b"\n")
-        for text in lines:
-            if line := parse_line(os.fsdecode(text)):
-                self._recorder.feed(line)
-        return True
-
-    def _steer(self) -> None:
+    def _steer(self, tracer: Running, settling: Settling) -> None:
+        while self._signals:
+            _send(self._signals.pop(0), self._heads(tracer))
+        with contextlib.suppress(BlockingIOError):
+            while self.notifications is not None:
+                self.notifications.recv(1, socket.MSG_DONTWAIT)
         if self._kill_at is not None:
             if time.monotonic() > self._kill_at:
                 if not self._killing:
@@ -114,75 +114,47 @@ class _Session:
                         f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed"
                     )
                 self._killing = True
-                self._kill_tree()
-        elif self._interrupted or (self._workload and self._workload.poll() is not None):
-            self._kill_at = time.monotonic() + _SECONDS_TO_STOP
-            self._signal_main(signal.SIGTERM)
-        elif self._settling.check(parse_line(os.fsdecode(self._partial))):
-            self._start_workload()
+                _send(signal.SIGKILL, tracer.living())
+        elif self._interrupted or (self._workload and self._workload.status is not None):
+            if heads := self._heads(tracer):
+                self._kill_at = time.monotonic() + _SECONDS_TO_STOP
+                _send(signal.SIGTERM, heads)
+        elif not self._has_settled and settling.check():
+            self._has_settled = True
+            tracer.note_settled()
+            if self._workload is not None:
+                self._workload.start()
 
-    def _start_workload(self) -> None:
-        if self._workload_command is not None and self._workload is None:
-            self._workload = subprocess.Popen(
-                self._workload_command,
-                shell=True,
-                stdin=subprocess.DEVNULL,
-                env=original_environment(),
-                start_new_session=True,
-            )
-
-    def _signal_main(self, number: int) -> None:
+    def _heads(self, tracer: Running) -> list[int]:
         """The first process, or those that it left behind if it has detached."""
-        living = self._recorder.processes
-        first = self._recorder.first
-        heads = [first] if first in living else [p for p in living if p.parent not in living]
-        for process in filter(None, heads):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process.pid, number)
-
-    def _kill_tree(self) -> None:
-        for pid in [
-            *(process.pid for process in self._recorder.processes),
-            *self._recorder.unclaimed,
-        ]:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-
-    def _finish_workload(self) -> None:
-        """A workload may stop the server itself, and take a moment longer to end."""
-        if self._workload is not None and not self._interrupted:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._workload.wait(_SECONDS_TO_STOP)
-
-    def _clean_up(self, strace: subprocess.Popen[bytes]) -> None:
-        if self._workload is not None and self._workload.poll() is None:
-            os.killpg(self._workload.pid, signal.SIGKILL)
-            self._workload.wait()
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        while strace.poll() is None and time.monotonic() < deadline:
-            self._kill_tree()
-            self._read()
-        strace.kill()
-        strace.wait()
+        living = tracer.living()
+        if tracer.first_pid in living:
+            return [pid for pid in living if pid == tracer.first_pid]
+        return [pid for pid in living if int(status_field(pid, "PPid") or 0) not in living]
 
     def _check_outcome(self, status: int) -> None:
         ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-        if not self._recorder.trace.images:
+        if not self.recorder.trace.programs:
             raise SyslaceError(
-                "strace could not start the command; check that it runs, and see 'syslace doctor'"
+                "the command could not be started; check that it runs, and see 'syslace doctor'"
             )
-        if self._workload_command is None:
+        if self._workload is None:
             if status and not self._interrupted:
                 _LOG.warning(f"the command {ending}, so the trace may lack part of its work")
         elif self._interrupted:
             raise SyslaceError("interrupted before the workload ended, so nothing was learned")
-        elif self._workload is None:
+        elif not self._has_settled:
             raise SyslaceError(
                 f"the command {ending} before it waited for work, so the workload never ran; "
                 "check that the command starts and stays up"
             )
-        elif self._workload.returncode:
+        elif self._workload.status is None:
             raise SyslaceError(
-                f"the workload failed with status {self._workload.returncode}, so nothing was "
+                f"the command {ending} while the workload ran, so nothing was learned; "
+                "check that the command stays up under that load"
+            )
+        elif self._workload.status:
+            raise SyslaceError(
+                f"the workload failed with status {self._workload.status}, so nothing was "
                 "learned; check that it succeeds against the running command"
             )

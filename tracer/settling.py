@@ -1,44 +1,47 @@
 """Decides when a traced tree has finished starting, and notes where each process then waits."""
 
 import time
+from collections.abc import Callable
 
-from syslace.policy.syscalls import INPUT_WAITS, OTHER_WAITS, SLEEPS
-from syslace.policy.trace import Wait
+from syslace.policy.syscalls import NUMBERS
+from syslace.policy.trace import MILESTONES, SETTLED, SETTLED_AS, Record, Snapshot, Step, Wait
 from syslace.tracer.procfs import processor_seconds, take_snapshot
-from syslace.tracer.recorder import Recorder
-from syslace.tracer.strace_lines import Call, Line
+from syslace.tracer.recorder import Process, Recorder
+from syslace.tracer.waits import CHILD_WAITS, INPUT_WAITS, SLEEPS, WAITS, roles
 
 __all__ = ["Settling"]
-
-_WAITS = INPUT_WAITS | SLEEPS | OTHER_WAITS
 
 # Seconds with nothing new. The less a tree looks like a server, the longer it gets.
 _IF_LISTENING, _IF_WAITING, _IF_SLEEPING, _AT_MOST = 0.4, 2.0, 10.0, 60.0
 _BUSY_SHARE = 0.2
+_BOUND = MILESTONES["bind"] | MILESTONES["listen"]
 
 
 class Settling:
-    """Timers keep an idle server calling, so quiet means that it does nothing new."""
+    """Timers keep an idle server calling, so quiet means that it does nothing new.
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    `calls_under_way` gives, by thread, the call that has begun and not ended. A tree that
+    `has_workload` is taken for a server wherever it waits.
+    """
+
+    def __init__(
+        self, recorder: Recorder, calls_under_way: Callable[[], dict[int, str]], has_workload: bool
+    ) -> None:
+        self._recorder, self._calls_under_way = recorder, calls_under_way
+        self._has_workload = has_workload
         self._novelty = -1
         self._quiet_since = self._idle_since = time.monotonic()
         self._work_before_idle = 0.0
 
-    def check(self, unfinished: Line | None) -> bool:
-        """`unfinished` is the line that strace has begun. True once the tree has settled."""
+    def check(self) -> bool:
+        """True if the tree has settled, in which case the trace now says so."""
         recorder, now = self._recorder, time.monotonic()
-        if recorder.trace.settled is not None:
-            return True
-        if recorder.novelty != self._novelty or not recorder.trace.images:
+        if recorder.novelty != self._novelty or not recorder.trace.programs:
             self._novelty, self._quiet_since = recorder.novelty, now
             self._idle_since, self._work_before_idle = now, self._work()
         if now - self._quiet_since < _IF_LISTENING or not recorder.tasks:
             return False
-        pending = {tid: task.pending.name for tid, task in recorder.tasks.items() if task.pending}
-        if unfinished and isinstance(unfinished.event, Call) and unfinished.event.result is None:
-            pending[unfinished.tid] = unfinished.event.name
+        pending = {t: call for t, call in self._calls_under_way().items() if call in NUMBERS}
         if now - self._quiet_since >= _AT_MOST:
             return self._note_waits(pending, insist=False)
         return self._has_rested(pending, now) and self._note_waits(pending, insist=True)
@@ -46,14 +49,23 @@ class Settling:
     def _work(self) -> float:
         return sum(processor_seconds(process.pid) for process in self._recorder.processes)
 
+    def _leaders(self, pending: dict[int, str]) -> dict[Process, int]:
+        """Each process's main thread or, if that has ended, one that waits for input."""
+        tasks = self._recorder.tasks
+        ranked = sorted(
+            tasks, key=lambda t: (t == tasks[t].process.pid, pending.get(t) in INPUT_WAITS)
+        )
+        return {tasks[tid].process: tid for tid in ranked}
+
     def _has_rested(self, pending: dict[int, str], now: float) -> bool:
-        main_calls = {pending.get(process.pid) for process in self._recorder.processes}
-        if not main_calls <= _WAITS:
+        main_calls = {pending.get(tid) for tid in self._leaders(pending).values()}
+        if not main_calls <= WAITS:
             return False
         sleeps = not SLEEPS.isdisjoint(main_calls)
         if not INPUT_WAITS.isdisjoint(pending.values()):
-            is_plain_server = self._recorder.has_bound and not sleeps
-            return now - self._quiet_since >= (_IF_LISTENING if is_plain_server else _IF_WAITING)
+            has_bound = any(process.milestones & _BOUND for process in self._recorder.processes)
+            quiet = _IF_LISTENING if has_bound and not sleeps else _IF_WAITING
+            return now - self._quiet_since >= quiet
         idle = now - self._idle_since
         if idle < (_IF_SLEEPING if sleeps else _IF_WAITING):
             return False
@@ -64,23 +76,38 @@ class Settling:
         return True
 
     def _note_waits(self, pending: dict[int, str], insist: bool) -> bool:
-        """With `insist`, do nothing unless every main thread is caught asleep."""
-        recorder, waits = self._recorder, {}
-        tasks = recorder.tasks.items()
-        serving = {task.process for tid, task in tasks if pending.get(tid) in INPUT_WAITS}
-        for process in recorder.processes:
-            call = pending.get(process.pid)
-            if call not in _WAITS or process.image is None:
+        """With `insist`, do nothing unless every process is caught asleep."""
+        leaders = self._leaders(pending)
+        snapshots: dict[Process, Snapshot | None] = {}
+        for process, tid in leaders.items():
+            if pending.get(tid) not in WAITS or process.program is None:
                 continue
             try:
-                if snapshot := take_snapshot(process.pid, call):
-                    waits[process.image] = Wait(call, process in serving, snapshot)
+                if snapshot := take_snapshot(tid, pending[tid]):
+                    snapshots[process] = snapshot
                 elif insist:
                     return False
             except OSError:
                 # It has dropped privileges that we would need, so only the call is known.
-                waits[process.image] = Wait(call, process in serving, None)
-        for image, wait in waits.items():
-            image.wait = wait
-        recorder.trace.settled = time.time()
+                snapshots[process] = None
+        calls = {process: pending[leaders[process]] for process in snapshots}
+        for process, phase in roles(calls, self._servers(calls, pending)).items():
+            wait = Wait(phase, calls[process], snapshots[process], leaders[process] == process.pid)
+            self._recorder.activity_of(process).waits.append(wait)
+            process.milestones |= SETTLED | SETTLED_AS[phase]
+        self._note_calls_under_way(pending)
         return True
+
+    def _servers(self, calls: dict[Process, str], pending: dict[int, str]) -> set[Process]:
+        tasks = self._recorder.tasks.items()
+        servers = {task.process for tid, task in tasks if pending.get(tid) in INPUT_WAITS}
+        if self._has_workload and servers.isdisjoint(calls):
+            servers = {process for process, call in calls.items() if call not in CHILD_WAITS}
+        return servers & calls.keys()
+
+    def _note_calls_under_way(self, pending: dict[int, str]) -> None:
+        """They began in start-up, and belong to the later phase too."""
+        for tid, task in self._recorder.tasks.items():
+            if tid in pending and (behind := task.process.milestones) & SETTLED:
+                step = Step(None, pending[tid], None, None)
+                self._recorder.activity_of(task.process).add(step, Record(behind, behind))

@@ -1,33 +1,45 @@
-"""Parses the lines that strace writes under the options in OPTIONS."""
+"""Parses one line of strace's output, under any of its options."""
 
-import os
 import re
 from typing import NamedTuple
 
 __all__ = [
-    "OPTIONS",
     "Call",
+    "Event",
     "Exit",
     "Line",
+    "Mode",
     "Return",
     "Signal",
     "Superseded",
+    "has_ending",
     "parse_line",
-    "unquote",
+    "skeleton",
 ]
 
-# Arguments are printed as bare numbers, except for the calls whose paths or flags matter.
-_DECODED = "chdir,clone3,execve,execveat,fchdir,mmap"
-OPTIONS = ("-f", "-q", "-i", "-y", "-ttt", "-X", "raw", "-e", f"raw=!{_DECODED}")
-
-_PREFIX = re.compile(r"(\d{1,10}) +(\d{1,12}\.\d{1,9}) \[([0-9a-f]{1,16}|\?+)\] (.*)", re.ASCII)
-_CALL = re.compile(r"(\w+)\((.*)", re.ASCII)
-_RESUMED = re.compile(r"<\.\.\. \w+ resumed>(.*)", re.ASCII)
-_RESULT = re.compile(r"\) += (\?|-?\d{1,20}|0x[0-9a-f]{1,16})(?: [^=]*)?$", re.ASCII)
-_UNFINISHED = re.compile(r" <(?:unfinished|detached|pid changed to \d+) \.\.\.>$", re.ASCII)
-_SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d{1,10}) ", re.ASCII)
-_ESCAPE = re.compile(rb"\\([0-3]?[0-7]{1,2}|x[0-9a-f]{2}|.)", re.DOTALL)
-_LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"v": b"\v", b"f": b"\f"}
+_PREFIX = re.compile(
+    r"""\s*
+    (?:\[pid\ +(?P<bracketed>\d{1,9})(?:<.*?>)?\]\s+ | (?P<tid>\d{1,9})(?:<.*?>)?\s+)?
+    (?:(?P<time>\d\d:\d\d:\d\d(?:\.\d{1,9})? | \d{1,12}\.\d{1,9} | \d{10})\s+)?
+    (?:\(\+\s*[\d.]+\)\s+)?
+    (?:\[\ *(?P<number>\d{1,7}|\d{10}|\d{20})\]\s+)?
+    (?:\[(?P<ip>[0-9a-f]{16}|[0-9a-f]{8}|\?+)\]\s+)?""",
+    re.ASCII | re.VERBOSE,
+)
+_CALL = re.compile(r"([a-z_]\w{0,40})\(", re.ASCII)
+_RESUMED = re.compile(r"<\.\.\. \w+ resumed>", re.ASCII)
+# A string, or what -y and -Y add to a number. Either can hold anything.
+_TEXT = re.compile(
+    r'"(?:[^"\\]|\\.)*+"|(?<=[\dD])<(?![<.])(?:->(?=[\w\[])|[^<>\\]|\\.|<[^<>]*+>)*+>', re.ASCII
+)
+_RESULT = re.compile(r"\)\s++=\s++(\?|0x[0-9a-f]{1,16}|-?\d{1,20})", re.ASCII)
+_UNFINISHED = re.compile(r"<(?:unfinished|detached|pid changed to \d+) \.\.\.>\s*$", re.ASCII)
+_SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d{1,9}) ", re.ASCII)
+_EXIT = re.compile(r"\+\+\+ (?:exited|killed) ")
+_SIGNAL = re.compile(r"--- (SIG\w+|\d{1,2}) ", re.ASCII)
+_MODE = re.compile(
+    r"(?:strace: )?\[ Process PID=(\d{1,9}) runs in (32 bit|x32|64 bit) mode", re.ASCII
+)
 
 
 class Return(NamedTuple):
@@ -37,12 +49,16 @@ class Return(NamedTuple):
 
 
 class Call(NamedTuple):
-    """`ip` is just past the instruction. `result` is None while the call is under way."""
+    """`text` follows the opening bracket. `result` is None while the call is under way.
+
+    `number` and `ip`, which is just past the instruction, come from -n and -i.
+    """
 
     name: str
-    ip: int | None
-    arguments: str
+    text: str
     result: Return | None
+    number: int | None = None
+    ip: int | None = None
 
 
 class Signal(NamedTuple):
@@ -57,52 +73,67 @@ class Exit(NamedTuple):
     pass
 
 
-class Line(NamedTuple):
+class Mode(NamedTuple):
+    """`entry` names the entry through which calls now come, and is None for the native one."""
+
     tid: int
-    time: float
-    event: Call | Return | Signal | Superseded | Exit
+    entry: str | None
+
+
+Event = Call | Return | Signal | Superseded | Exit | Mode
+
+
+class Line(NamedTuple):
+    """`is_stamped` if it has a prefix that strace would then give every line."""
+
+    tid: int | None
+    event: Event
+    time: str | None = None
+    is_stamped: bool = False
 
 
 def parse_line(text: str) -> Line | None:
     """None for a line that says nothing of use."""
     prefix = _PREFIX.match(text)
-    if prefix is None:
-        return None
-    tid, time, address, body = prefix.groups()
-    event = _parse_body(body, None if address[0] == "?" else int(address, 16))
-    return None if event is None else Line(int(tid), float(time), event)
-
-
-def _parse_body(body: str, ip: int | None) -> Call | Return | Signal | Superseded | Exit | None:
+    assert prefix is not None
+    bracketed, tid, time, number, ip = prefix.groups()
+    body = text[prefix.end() :]
+    event: Event | None
     if call := _CALL.match(body):
-        name, rest = call.groups()
-        ending = _UNFINISHED.search(rest) or _RESULT.search(rest)
-        finished = ending is not None and ending.re is _RESULT
-        arguments = rest[: ending.start()] if ending else rest
-        return Call(name, ip, arguments, _parse_result(rest) if finished else None)
-    if resumed := _RESUMED.match(body):
-        return _parse_result(resumed[1])
+        rest = body[call.end() :]
+        address = int(ip, 16) if ip and ip[0] != "?" else None
+        event = Call(call[1], rest, _result(rest), int(number) if number else None, address)
+    elif (event := _other_event(body)) is None:
+        return None
+    thread = bracketed or tid
+    return Line(int(thread) if thread else None, event, time, bool(tid or time or number or ip))
+
+
+def _other_event(body: str) -> Event | None:
+    if _RESUMED.match(body):
+        return _result(body) or Return(None)
     if superseded := _SUPERSEDED.match(body):
         return Superseded(int(superseded[1]))
-    if body.startswith("+++ "):
-        return Exit()
-    return Signal(body.split()[1]) if body.startswith("--- SIG") else None
+    if signal := _SIGNAL.match(body):
+        return Signal(signal[1])
+    if mode := _MODE.match(body):
+        return Mode(int(mode[1]), {"32 bit": "i386", "x32": "x32"}.get(mode[2]))
+    return Exit() if _EXIT.match(body) else None
 
 
-def _parse_result(text: str) -> Return:
-    result = _RESULT.search(text)
-    if result is None or result[1] == "?":
-        return Return(None)
-    return Return(int(result[1], 16 if result[1].startswith("0x") else 10))
+def skeleton(text: str) -> str:
+    """`text` without the strings and paths that could be mistaken for strace's own marks."""
+    return _TEXT.sub("", text) if '"' in text or "<" in text else text
 
 
-def unquote(text: str) -> str:
-    """Undo the escapes of a string or path."""
+def _result(text: str) -> Return | None:
+    results = _RESULT.findall(skeleton(text))
+    if not results or _UNFINISHED.search(text):
+        return None
+    value = results[-1]
+    return Return(None if value == "?" else int(value, 16 if value.startswith("0x") else 10))
 
-    def byte(escape: re.Match[bytes]) -> bytes:
-        code = escape[1]
-        if code[:1] in b"01234567":
-            return bytes([int(code, 8)])
-        return bytes([int(code[1:], 16)]) if len(code) == 3 else _LETTERS.get(code, code)
 
-    return os.fsdecode(_ESCAPE.sub(byte, os.fsencode(text)))
+def has_ending(text: str) -> bool:
+    """Whether strace has finished with the line, or something else broke into it."""
+    return bool(_UNFINISHED.search(text) or _RESULT.search(skeleton(text)))

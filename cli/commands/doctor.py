@@ -4,7 +4,8 @@ from collections.abc import Callable
 from syslace.policy.errors import SyslaceError, printable
 from syslace.runtime.options import BACKENDS
 from syslace.runtime.probe import probe_backend
-from syslace.tracer.probe import TRACERS, probe_tracer
+from syslace.tracer import TRACERS
+from syslace.tracer.tracers import probe_tracer
 
 
 def define(_parser: ArgumentParser) -> None:

@@ -1,0 +1,27 @@
+import logging
+from argparse import ArgumentParser, Namespace
+
+from syslace.cli.profile_options import add_tracing_options, output_of_run
+from syslace.pipeline.traces import record
+from syslace.policy.errors import first_few
+from syslace.policy.trace_file import save_trace
+
+_LOG = logging.getLogger("syslace")
+
+
+def define(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", metavar="TRACE", help="default: NAME.trace, after the command"
+    )
+    add_tracing_options(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    output = output_of_run(arguments, ".trace")
+    trace = record(arguments.command, arguments.workload, arguments.tracer)
+    save_trace(trace, output)
+    _LOG.info(
+        f"wrote {output}: {trace.counts.total()} calls of {len(trace.counts)} kinds, "
+        f"by {first_few(list(trace.programs), 3)}"
+    )
+    return 0

@@ -1,0 +1,37 @@
+"""Says in which phase each step of a trace was taken, under a given choice of triggers."""
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Collection
+
+from syslace.policy.profile import INIT, Trigger
+from syslace.policy.trace import FOUND_IN, MILESTONES, SETTLED, SETTLED_AS, Activity, Record, Step
+
+__all__ = ["Steps", "is_exact", "steps_by_phase"]
+
+Steps = dict[Step, Record]
+
+
+def is_exact(trigger: Trigger) -> bool:
+    """Whether a trace shows it fire. For any other, start-up lasts until the tree has settled."""
+    return trigger.at in MILESTONES
+
+
+def steps_by_phase(activity: Activity, triggers: Collection[Trigger]) -> defaultdict[str, Steps]:
+    signs: defaultdict[str, int] = defaultdict(int)
+    for trigger in triggers:
+        fired = MILESTONES[str(trigger.at)] if is_exact(trigger) else SETTLED_AS[trigger.phase]
+        signs[trigger.phase] |= fired | FOUND_IN[trigger.phase]
+    any_sign = functools.reduce(operator.or_, signs.values(), 0)
+    settled_in_init = sum(SETTLED_AS.values()) & ~any_sign
+    firing = {trigger.at for trigger in triggers}
+    phases: defaultdict[str, Activity] = defaultdict(Activity)
+    for step, record in activity.steps.items():
+        always_settled = record.always & SETTLED and not record.ever & settled_in_init
+        if not record.always & any_sign and not always_settled:
+            phases[INIT].add(step, record)
+        for phase in (phase for phase, sign in signs.items() if record.ever & sign):
+            # What came before the trigger's own call was of another phase.
+            phases[phase].add(step._replace(previous=None) if step.call in firing else step, record)
+    return defaultdict(dict, {phase: found.steps for phase, found in phases.items()})

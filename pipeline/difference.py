@@ -1,0 +1,116 @@
+"""What one profile allows that another does not."""
+
+from collections.abc import Callable, Iterator, Set
+from typing import NamedTuple
+
+from syslace.policy.profile import PHASES, Phase, Profile, Program
+from syslace.policy.rules_form import describe_rule
+from syslace.policy.syscalls import DANGEROUS
+
+__all__ = ["COUNTED", "FAILURES", "Change", "compare"]
+
+_CALLS, _UNSEEN = "calls", "unseen calls"
+# Too many to read one by one.
+COUNTED = ("transitions", "origins")
+
+
+class Change(NamedTuple):
+    """A `program` or `phase` of None means the whole profile, or all phases together."""
+
+    program: str | None
+    phase: str | None
+    kind: str
+    added: list[str]
+    removed: list[str]
+
+
+def _added_calls(change: Change) -> list[str]:
+    return change.added if change.kind in (_CALLS, _UNSEEN) else []
+
+
+# Which changes a gate may object to.
+FAILURES: dict[str, Callable[[Change], object]] = {
+    "any": bool,
+    "added": _added_calls,
+    "dangerous": lambda change: DANGEROUS.intersection(_added_calls(change)),
+}
+
+
+def compare(old: Profile, new: Profile) -> list[Change]:
+    # The first programs are each other's counterparts, whatever their paths.
+    before = {program.path: program for program in old.programs[1:]}
+    before[new.programs[0].path] = old.programs[0]
+    changes = [
+        _change(None, None, "programs", *({p.path for p in side.programs} for side in (old, new))),
+        _change(None, None, "rules", *(set(map(describe_rule, side.rules)) for side in (old, new))),
+        Change(None, None, "builds", _rebuilt(old, new), []),
+    ]
+    for program in new.programs:
+        changes += _compare_programs(before.get(program.path), program)
+    return [change for change in changes if change.added or change.removed]
+
+
+def _change(
+    program: str | None, phase: str | None, kind: str, old: Set[str], new: Set[str]
+) -> Change:
+    return Change(program, phase, kind, sorted(new - old), sorted(old - new))
+
+
+def _rebuilt(old: Profile, new: Profile) -> list[str]:
+    return sorted(path for path in new.files if old.files.get(path) not in (None, new.files[path]))
+
+
+def _compare_programs(old: Program | None, new: Program) -> Iterator[Change]:
+    if old is None:
+        yield _change(new.path, None, _CALLS, set(), _all_calls(new))
+        return
+    yield _change(new.path, None, "files", *({*p.libraries, *p.plugins} for p in (old, new)))
+    yield _change(new.path, None, "phases", old.phases.keys(), new.phases.keys())
+    triggers = ({f"{t.phase} at {t}" for t in program.triggers} for program in (old, new))
+    yield _change(new.path, None, "triggers", *triggers)
+    for name in PHASES:
+        if name in old.phases and name in new.phases:
+            yield from _compare_phases(new.path, name, old.phases[name], new.phases[name])
+    if old.phases.keys() != new.phases.keys():
+        # A process lives in its last phase, whatever that is called.
+        last_old, last_new = list(old.phases)[-1], list(new.phases)[-1]
+        if last_old != last_new:
+            title = f"{last_new} (was {last_old})"
+            yield from _compare_phases(new.path, title, old.phases[last_old], new.phases[last_new])
+        yield _change(new.path, None, _CALLS, _all_calls(old), _all_calls(new))
+
+
+def _all_calls(program: Program) -> set[str]:
+    return {name for phase in program.phases.values() for name in phase.possible}
+
+
+def _compare_phases(path: str, name: str, old: Phase, new: Phase) -> Iterator[Change]:
+    yield _change(path, name, _CALLS, old.calls.keys(), new.calls.keys())
+    tolerated = (
+        side.unseen.keys() - other.calls.keys() for side, other in ((old, new), (new, old))
+    )
+    yield _change(path, name, _UNSEEN, *tolerated)
+    shared = old.possible.keys() & new.possible.keys()
+    before, after = _terms(old, shared), _terms(new, shared)
+    yield from (_change(path, name, kind, before[kind], after[kind]) for kind in before)
+
+
+def _terms(phase: Phase, names: Set[str]) -> dict[str, set[str]]:
+    calls = {name: call for name, call in phase.possible.items() if name in names}
+    return {
+        "transitions": {
+            f"{name} then {later}" for name, c in calls.items() for later in c.successors & names
+        },
+        "origins": {
+            f"{name} from {origin}"
+            for name, call in calls.items()
+            for origin in (["anywhere"] if call.origins is None else call.origins)
+        },
+        "arguments": {f"{name}(any)" for name, call in calls.items() if not call.arguments}
+        | {
+            f"{name}({rule.index}={value:#x})"
+            for name, call in calls.items()
+            for rule in call.arguments
+            for value in rule.values
+        },
+    }

@@ -1,0 +1,109 @@
+"""Joins profiles of one program."""
+
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.root import Root
+from syslace.pipeline.assembly import assemble
+from syslace.pipeline.refresh import recall
+from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.union import join_programs
+from syslace.pipeline.user_rules import apply_rules
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import MAX_ADDRESS_TRIGGERS, MODES, Origin, Profile, Program, Trigger
+from syslace.policy.rules import join_rules
+from syslace.policy.trace import Activity, Trace
+
+__all__ = ["merge"]
+
+_LOG = logging.getLogger("syslace")
+
+
+def merge(profiles: Mapping[str, Profile]) -> Profile:
+    """One profile under which every run passes that passed under any of these, by file name."""
+    _check_compatible(profiles)
+    inputs = list(profiles.values())
+    versions: defaultdict[str, list[Program]] = defaultdict(list)
+    for profile in inputs:
+        for program in profile.programs:
+            versions[program.path].append(program)
+    recipe = replace(
+        inputs[0].recipe,
+        libraries=tuple(dict.fromkeys(path for p in inputs for path in p.recipe.libraries)),
+        execs=tuple(dict.fromkeys(path for p in inputs for path in p.recipe.execs)),
+        deep=any(profile.recipe.deep for profile in inputs),
+        trace_arguments=all(profile.recipe.trace_arguments for profile in inputs),
+    )
+    merged = Profile(
+        min((profile.mode for profile in inputs), key=MODES.index),
+        tuple(programs[0] for programs in versions.values()),
+        {path: identity for profile in inputs for path, identity in profile.files.items()},
+        tuple(dict.fromkeys(text for profile in inputs for text in profile.assumptions)),
+        recipe,
+    )
+    if not all(map(_agree, versions.values())):
+        merged = _analyzed_again(merged, versions)
+    programs = (functools.reduce(join_programs, versions[p.path], p) for p in merged.programs)
+    rules = join_rules(*(profile.rules for profile in inputs))
+    for name, profile in profiles.items():
+        if set(profile.rules) != set(rules):
+            _LOG.warning(f"the rules of every profile apply, and {name} lacked some of them")
+    return apply_rules(replace(merged, programs=tuple(programs)), rules, inherited=True)
+
+
+def _check_compatible(profiles: Mapping[str, Profile]) -> None:
+    (first_name, first), *others = profiles.items()
+    identities = {path: (first_name, identity) for path, identity in first.files.items()}
+    for name, profile in others:
+        if profile.programs[0].path != first.programs[0].path:
+            raise SyslaceError(
+                f"{first_name} is of {first.programs[0].path} and {name} is of "
+                f"{profile.programs[0].path}; merge only profiles of one program"
+            )
+        for path, identity in profile.files.items():
+            source, known = identities.setdefault(path, (name, identity))
+            if known != identity:
+                raise SyslaceError(
+                    f"{source} and {name} were made from different builds of {path}; "
+                    "run 'syslace refresh' on the older one first"
+                )
+
+
+def _agree(programs: Sequence[Program]) -> bool:
+    """Whether each says what can follow the others' triggers."""
+    return (
+        len({frozenset((t.phase, t.at, t.any_thread) for t in p.triggers) for p in programs}) == 1
+    )
+
+
+def _analyzed_again(merged: Profile, versions: Mapping[str, list[Program]]) -> Profile:
+    root = Root(merged.recipe.root)
+    if changed := changed_files(merged, root):
+        raise SyslaceError(
+            f"the profiles' triggers differ, so merging must analyze {changed[0]}, which is "
+            "missing or has changed; merge them where they were made"
+        )
+    trace = Trace()
+    for path, programs in versions.items():
+        for program in programs:
+            trace.activity(path).absorb(recall(program, root))
+
+    def all_triggers(analysis: Analysis, _activity: Activity) -> list[Trigger]:
+        return _joined_triggers(versions[analysis.linked.executable.path])
+
+    fresh = assemble(merged.recipe, merged.mode, trace, True, all_triggers)
+    return replace(merged, programs=fresh.programs, files={**merged.files, **fresh.files})
+
+
+def _joined_triggers(programs: Sequence[Program]) -> list[Trigger]:
+    triggers = list({t.at: t for program in reversed(programs) for t in program.triggers}.values())
+    is_too_many = sum(isinstance(t.at, Origin) for t in triggers) > MAX_ADDRESS_TRIGGERS
+    if triggers and (is_too_many or not all(program.triggers for program in programs)):
+        cause = "too many triggers" if is_too_many else "no phases in one of the profiles"
+        _LOG.warning(f"{programs[0].path} has {cause}, so it gets the single phase main")
+        return []
+    return triggers

@@ -1,0 +1,90 @@
+"""Records traces and loads them, and makes sure that they are of the files at hand."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from syslace.analyzer.root import Root
+from syslace.pipeline.staleness import identity_of
+from syslace.policy.commands import image_of
+from syslace.policy.errors import SyslaceError, first_few
+from syslace.policy.trace import UNNAMED, Activity, Trace
+from syslace.tracer.files import read_traces
+from syslace.tracer.session import trace_command
+
+__all__ = ["load_traces", "record"]
+
+_LOG = logging.getLogger("syslace")
+
+
+def record(
+    command: Sequence[str], workload: str | None, tracer: str, invite_notify: bool = False
+) -> Trace:
+    trace, root = trace_command(command, workload, tracer, invite_notify), Root()
+    paths = [path for program, seen in trace.programs.items() for path in (program, *seen.files)]
+    trace.identities = {path: found for path in paths if (found := identity_of(path, root))}
+    _warn_of_gaps("the trace", trace)
+    return trace
+
+
+def load_traces(paths: Iterable[str], programs: Sequence[str], root: Root) -> Trace:
+    """All the traces as one. Each must show one of `programs`, the first of which is the main."""
+
+    @functools.lru_cache(4096)
+    def resolve(path: str) -> str:
+        # A log does not say where its run began, and may come from another machine.
+        namesakes = [p for p in programs if os.path.basename(p) == os.path.basename(path)]
+        if namesakes and not (os.path.isabs(path) and root.is_file(path)):
+            return namesakes[0]
+        return root.resolve(os.path.join("/", path)) if root.folder else image_of(path)
+
+    joined = Trace()
+    for name, trace in read_traces(paths, resolve):
+        if UNNAMED in trace.programs:
+            trace.activity(programs[0]).absorb(trace.programs.pop(UNNAMED))
+        if trace.programs and trace.programs.keys().isdisjoint(programs):
+            raise SyslaceError(
+                f"{name} is a trace of {first_few(list(trace.programs), 3)}, not of {programs[0]}; "
+                "name the program that it shows"
+            )
+        _warn_of_gaps(name, trace)
+        _forget_changed_files(name, trace, root)
+        joined.absorb(trace)
+    return joined
+
+
+def _warn_of_gaps(name: str, trace: Trace) -> None:
+    if trace.lost_events:
+        _LOG.warning(
+            f"{name} lost {trace.lost_events} events, so it may lack calls, files and programs; "
+            "record it again with a lighter load, or with --tracer strace"
+        )
+    if trace.unknown_calls:
+        calls = first_few(sorted(trace.unknown_calls), 20)
+        _LOG.warning(
+            f"{name} has calls that no profile allows: {calls}. "
+            "An unknown number will get ENOSYS, and the i386 and x32 entries are denied"
+        )
+
+
+def _forget_changed_files(name: str, trace: Trace, root: Root) -> None:
+    changed = [path for path, was in trace.identities.items() if identity_of(path, root) != was]
+    if not changed:
+        return
+    _LOG.warning(
+        f"{first_few(changed, 1)} changed since {name} was recorded, so only its calls and files "
+        "are used, and not its origins, order or stacks; record it again"
+    )
+    for program, activity in trace.programs.items():
+        if not {program, *activity.files}.isdisjoint(changed):
+            trace.programs[program] = _without_places(activity)
+
+
+def _without_places(activity: Activity) -> Activity:
+    waits = [wait._replace(snapshot=None) for wait in activity.waits]
+    bare = replace(activity, steps={}, waits=waits, is_ordered=False)
+    for step, seen in activity.steps.items():
+        bare.add(step._replace(previous=None, origin=None), seen)
+    return bare

@@ -1,0 +1,54 @@
+"""The least policy that allows all that two policies do."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from syslace.pipeline.user_rules import _widened as widen_arguments
+from syslace.policy.profile import INIT, MAIN, PHASES, Call, Phase, Program
+
+__all__ = ["files_of", "join_programs"]
+
+
+def files_of(program: Program) -> tuple[str, ...]:
+    return (program.path, *program.libraries, *program.plugins)
+
+
+def join_programs(first: Program, second: Program) -> Program:
+    """It has the triggers and phases of `first`. A phase that only `second` has joins them all."""
+    homeless = [phase for name, phase in second.phases.items() if name not in first.phases]
+    phases = {}
+    for name in filter(first.phases.__contains__, PHASES):
+        others = [second.phases[name]] if name in second.phases else []
+        phase = _join_phases([first.phases[name], *others, *homeless])
+        phases[name] = phase if name == INIT else Phase(phase.possible)
+    return replace(
+        first,
+        plugins=tuple(sorted({*first.plugins, *files_of(second)} - {first.path, *first.libraries})),
+        phases=phases,
+        startup_counts={}
+        if MAIN in phases
+        else Counter(first.startup_counts) | Counter(second.startup_counts),
+    )
+
+
+def _join_phases(phases: Iterable[Phase]) -> Phase:
+    allowed: set[str] = set()
+    calls: dict[str, Call] = {}
+    for phase in phases:
+        allowed |= phase.calls.keys()
+        for name, call in phase.possible.items():
+            calls[name] = _join_calls(calls.get(name, call), call)
+    return Phase(
+        {name: call for name, call in calls.items() if name in allowed},
+        {name: call for name, call in calls.items() if name not in allowed},
+    )
+
+
+def _join_calls(a: Call, b: Call) -> Call:
+    return Call(
+        a.evidence | b.evidence,
+        a.successors | b.successors,
+        None if a.origins is None or b.origins is None else a.origins | b.origins,
+        widen_arguments(a.arguments, b.arguments),
+    )

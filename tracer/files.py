@@ -1,0 +1,77 @@
+"""Reads what --trace names, and tells the kinds of file apart by their content."""
+
+import glob
+import itertools
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from syslace.policy.errors import SyslaceError
+from syslace.policy.text import open_text
+from syslace.policy.trace import Trace
+from syslace.policy.trace_file import TRACE_FORMAT, parse_trace
+from syslace.tracer.strace_lines import Call, parse_line
+from syslace.tracer.strace_log import read_strace_log, read_strace_logs_by_task
+from syslace.tracer.strace_paths import Resolver
+from syslace.tracer.strace_stream import bounded_lines
+from syslace.tracer.violation_log import read_violation_log
+
+__all__ = ["read_traces"]
+
+_LOG = logging.getLogger("syslace")
+_TASK_FILE = re.compile(r"(.+)\.(\d{1,9})", re.ASCII | re.DOTALL)
+_STORED = re.compile(r'\s*\{.*"format"\s*:\s*"syslace-', re.DOTALL)
+_LOGGED = re.compile(r'\s*\{[^\n]*"syscall"\s*:')
+_SNIFFED = 4096
+
+
+def read_traces(paths: Iterable[str], resolve: Resolver) -> Iterator[tuple[str, Trace]]:
+    """Each trace with its name. The files of one `strace -ff` make a single trace."""
+    by_task: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    for path in dict.fromkeys(itertools.chain.from_iterable(map(_expanded, paths))):
+        if (name := _TASK_FILE.fullmatch(path)) and _is_of_one_task(path):
+            by_task[name[1]][int(name[2])] = path
+        else:
+            yield path, _read(path, resolve)
+    for prefix, files in by_task.items():
+        yield prefix, read_strace_logs_by_task(prefix, files, resolve)
+
+
+def _expanded(path: str) -> list[str]:
+    """What was given to `strace -ff -o` stands for all its files."""
+    if os.path.exists(path) or "\0" in path:
+        return [path]
+    found = sorted(glob.glob(f"{glob.escape(path)}.[0-9]*"))
+    return [name for name in found if name.removeprefix(f"{path}.").isdecimal()] or [path]
+
+
+def _is_of_one_task(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open_text(path, "trace") as stream:
+        head = stream.read(_SNIFFED)
+    lines = list(filter(None, map(parse_line, head.splitlines())))
+    has_ids = any(line.tid is not None for line in lines if isinstance(line.event, Call))
+    return not has_ids and (bool(lines) or not head.strip()) and not _LOGGED.match(head)
+
+
+def _read(path: str, resolve: Resolver) -> Trace:
+    if "\0" in path:
+        raise SyslaceError(f"cannot read the trace {path}: no such file; check the path")
+    with open_text(path, "trace") as stream:
+        head = stream.read(_SNIFFED)
+        if not head.strip() and len(head) < _SNIFFED:
+            _LOG.warning(f"{path} is empty, so it adds nothing")
+            return Trace()
+        if _STORED.match(head) or head.strip().startswith("{\n"):
+            return parse_trace(head + stream.read(TRACE_FORMAT.max_size), path)
+        if head.startswith("\x7fELF") or head.count("\0") > _SNIFFED // 2:
+            raise SyslaceError(f"{path} is not text; give a trace, an strace log or a --log file")
+        rest = bounded_lines(stream)
+        *whole, cut = head.split("\n")
+        texts = itertools.chain(map(str.rstrip, whole), [cut + next(rest, "")], rest)
+        if _LOGGED.match(head):
+            return read_violation_log(path, texts)
+        return read_strace_log(path, texts, resolve)

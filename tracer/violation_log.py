@@ -1,0 +1,82 @@
+"""Reads the log of `syslace run` as a trace of the calls that it reports."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from syslace.policy.document import Damage, field, is_path, known, require, words
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import PHASES, VDSO, Origin
+from syslace.policy.syscalls import NUMBERS
+from syslace.policy.trace import ANYWHERE, FOUND_IN, Record, Step, Trace
+from syslace.tracer.recorder import SCALARS, constrainable_argument
+
+__all__ = ["read_violation_log"]
+
+_LOG = logging.getLogger("syslace")
+_VERSION = 1
+# The other kinds are the user's own rules, which no log may undo.
+_LEARNABLE = ("set", "flow", "origin", "argument", "unseen")
+_ORIGIN = re.compile(r"(.+)\+(0x[0-9a-f]{1,8}|0)", re.DOTALL)
+
+
+def read_violation_log(path: str, texts: Iterator[str]) -> Trace:
+    trace, fault, ignored = Trace(), None, 0
+    for number, text in enumerate(filter(str.strip, texts), 1):
+        if fault is not None:
+            raise SyslaceError(f"{path} is damaged: {fault}; delete that line")
+        try:
+            ignored += not _add_entry(trace, json.loads(text), path)
+        except (ValueError, RecursionError):
+            # Only the last line may have been cut short.
+            fault = f"entry {number} is not valid JSON"
+        except Damage as damage:
+            raise SyslaceError(
+                f"{path} is damaged: in entry {number}, {damage}; delete that line"
+            ) from None
+    if fault is not None and not trace.programs:
+        raise SyslaceError(f"{path} is damaged: {fault}; check the path")
+    if ignored:
+        _LOG.info(f"{path} has {ignored} violations of your own rules, which stay in force")
+    for activity in trace.programs.values():
+        activity.is_ordered = False
+    return trace
+
+
+def _add_entry(trace: Trace, entry: dict[str, Any], path: str) -> bool:
+    if (version := field(entry, "version", int)) > _VERSION:
+        raise SyslaceError(f"{path} has log version {version}; upgrade syslace")
+    call, phase = field(entry, "syscall", str), field(entry, "phase", str)
+    known([phase], PHASES, "phase")
+    if field(entry, "rule", str) not in _LEARNABLE:
+        return False
+    activity = trace.activity(_path(entry, "program"))
+    if "image" in entry:
+        trace.activity(_path(entry, "image"))
+    elif call not in NUMBERS:
+        trace.unknown_calls.add(call[:40])
+    else:
+        arguments = words(entry, "args", 64)
+        require(len(arguments) == 6, "there are not six arguments")
+        previous = field(entry, "previous", str) if "previous" in entry else None
+        known([previous] if previous else [], NUMBERS, "system call")
+        origin = _origin(field(entry, "origin", str))
+        activity.add_files([origin.file] if isinstance(origin, Origin) else [])
+        values = {index: {arguments[index] & 0xFFFFFFFF} for index in SCALARS[call]}
+        step = Step(previous or None, call, origin, constrainable_argument(call, arguments))
+        activity.add(step, Record(FOUND_IN.get(phase, 0), FOUND_IN.get(phase, 0), values))
+    return True
+
+
+def _path(entry: dict[str, Any], key: str) -> str:
+    require(is_path(field(entry, key, str)), f"{key!r} is not an absolute path")
+    return field(entry, key, str)
+
+
+def _origin(text: str) -> Origin | int | None:
+    place = _ORIGIN.fullmatch(text)
+    if place and place[1] == VDSO:
+        return None
+    return Origin(place[1], int(place[2], 16)) if place and is_path(place[1]) else ANYWHERE
