@@ -130,7 +130,7 @@ def test_a_trigger_that_cannot_fire_is_refused(server, trigger):
 def test_an_upgrade_that_loses_the_trigger_leaves_one_phase(tmp_path):
     binary = compile_program("server.c", tmp_path)
     profile = learn(binary, tmp_path)
-    compile_program("server.c", tmp_path, "-O0")
+    compile_program("server.c", tmp_path, "-O0", "-s")
     stopped = syslace("run", profile, "--on-stale", "stop", "--", binary, cwd=tmp_path)
     assert_one_line_error(stopped, binary, "changed", status=125)
     with started(

@@ -147,7 +147,9 @@ class StraceReader:
         self.pending[tid] = call
         number = _number_of(call)
         if entry := self._entries.get(task) or _foreign_entry(call):
-            self._recorder.unknown_call(f"{entry}_{call.name if number is None else number}")
+            self._recorder.unknown_call(
+                f"{entry}_{call.name if call.number is None else call.number}"
+            )
             del self.pending[tid]
         elif number is None:
             self._recorder.unknown_call(call.name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from syslace.policy.syscalls import NUMBERS
-from syslace.tracer.strace_lines import Call, Line, Return, has_ending, parse_line
+from syslace.tracer.strace_lines import Call, Line, Return, has_ending, parse_line, skeleton
 
 __all__ = ["bounded_lines", "strace_lines"]
 
@@ -47,7 +47,7 @@ class _Stream:
     def take(self, text: str) -> Iterator[Line]:
         line = self._plausible(text)
         if line is None and self.broken:
-            if has_ending(text) and (mended := parse_line(self.broken + text)):
+            if _closes_a_call(text) and (mended := parse_line(self.broken + text)):
                 self.broken = ""
                 yield mended
             return
@@ -95,6 +95,12 @@ class _Stream:
             if line := self._plausible(text[at:]):
                 return text[at:], line
         return None
+
+
+def _closes_a_call(text: str) -> bool:
+    """Output that looks like a whole call closes only the bracket that it opened."""
+    bare = skeleton(text)
+    return has_ending(text) and (bare.count(")") != bare.count("(") or text.endswith("...>"))
 
 
 def _is_finished(line: Line, text: str) -> bool:
