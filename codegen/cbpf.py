@@ -2,15 +2,17 @@
 
 import errno
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
 from syslace.codegen.maps import CALLS_PER_PHASE, Standing, sites_of, standing_of
+from syslace.policy.families import Selector
 from syslace.policy.profile import ArgumentRule, Origin, Phase
+from syslace.policy.rules import Condition
 from syslace.policy.syscalls import ALWAYS_ENOSYS, NAMES, NEWER_FORMS
 
-__all__ = ["ALWAYS", "MAX_INSTRUCTIONS", "Filter", "Hold", "compile_filter"]
+__all__ = ["MAX_INSTRUCTIONS", "Filter", "compile_filter"]
 
 MAX_INSTRUCTIONS = 4096
 
@@ -19,17 +21,6 @@ _JUMP, _IF_EQUAL, _IF_EQUAL_X, _IF_AT_LEAST, _IF_ANY_BIT = 0x05, 0x15, 0x1D, 0x3
 _NUMBER, _ARCH, _IP_LOW, _IP_HIGH, _ARGUMENTS = 0, 4, 8, 12, 16
 _AUDIT_ARCH_X86_64, _X32_BIT = 0xC000003E, 0x40000000
 _LONGEST_BRANCH = 255
-
-
-class Hold(NamedTuple):
-    """Sends an allowed call to the supervisor if `argument`, ANDed with `mask`, is `value`."""
-
-    argument: int
-    mask: int
-    value: int
-
-
-ALWAYS = Hold(0, 0, 0)
 
 
 class _Instruction(NamedTuple):
@@ -58,20 +49,25 @@ class Filter(NamedTuple):
 
 
 def compile_filter(
-    phase: Phase, holds: Mapping[str, Hold], check_origins: bool, vdso_sites: Collection[int]
+    phase: Phase, holds: Iterable[Selector], check_origins: bool, vdso_sites: Collection[int]
 ) -> Filter:
+    """The calls that `holds` selects go to the supervisor, even if they are allowed."""
+    held: dict[str, list[tuple[Condition, ...]]] = {}
+    for syscall, conditions in sorted(set(holds)):
+        held.setdefault(syscall, []).append(conditions)
+
     def leaf(number: int) -> _Code:
-        standing = standing_of(phase, number)
-        if standing == Standing.ENOSYS and NAMES.get(number) in NEWER_FORMS.keys() - ALWAYS_ENOSYS:
+        standing, name = standing_of(phase, number), NAMES.get(number, "")
+        if () in held.get(name, ()):
+            return [_TRACE]
+        if standing == Standing.ENOSYS and name in NEWER_FORMS.keys() - ALWAYS_ENOSYS:
             # An errno here would outrank a later program's filter that allows the call.
             return [_TRACE]
+        code = [step for conditions in held.get(name, ()) for step in _hold(conditions)]
         if standing != Standing.ALLOWED:
-            return [{Standing.ENOSYS: _ENOSYS, Standing.INVISIBLE: _ALLOW}.get(standing, _TRACE)]
-        name = NAMES[number]
-        call, hold = phase.calls[name], holds.get(name)
-        if hold == ALWAYS:
-            return [_TRACE]
-        code = _hold(hold) if hold else []
+            answer = {Standing.ENOSYS: _ENOSYS, Standing.INVISIBLE: _ALLOW}.get(standing)
+            return [*code, answer] if answer else [_TRACE]
+        call = phase.calls[name]
         code += [step for rule in call.arguments for step in _check_argument(rule)]
         sites = sites_of(name, call, vdso_sites) if check_origins else None
         return code + ([_ALLOW] if sites is None else _check_origin(sites))
@@ -106,9 +102,12 @@ def _load_argument(index: int, mask: int) -> _Code:
     return [_Instruction(_LOAD, _ARGUMENTS + 8 * index), _Instruction(_AND, mask)]
 
 
-def _hold(hold: Hold) -> _Code:
-    test = _Instruction(_IF_EQUAL, hold.value, if_false=1)
-    return [*_load_argument(hold.argument, hold.mask), test, _TRACE]
+def _hold(conditions: tuple[Condition, ...]) -> _Code:
+    code = [_TRACE]
+    for index, mask, value in conditions:
+        test = _Instruction(_IF_EQUAL, value, if_false=len(code))
+        code = [*_load_argument(index, mask), test, *code]
+    return code
 
 
 def _check_argument(rule: ArgumentRule) -> _Code:

@@ -7,12 +7,22 @@ from enum import IntEnum
 
 from syslace.policy.evaluator import answers_enosys
 from syslace.policy.profile import VDSO, Call, Origin, Phase
-from syslace.policy.syscalls import ALWAYS_ALLOWED, NAMES, NUMBERS, VDSO_FALLBACKS
+from syslace.policy.syscalls import (
+    ALWAYS_ALLOWED,
+    DANGEROUS,
+    EXECUTABLE_MEMORY,
+    NAMES,
+    NUMBERS,
+    VDSO_FALLBACKS,
+)
 
 __all__ = ["CALLS_PER_PHASE", "Maps", "Standing", "compile_maps", "sites_of", "standing_of"]
 
 CALLS_PER_PHASE = 512
-_RULE = struct.Struct("<BBBx6I")
+_RULE = struct.Struct("<4B6I")
+# The values of `enum danger`.
+_DANGER = dict.fromkeys(DANGEROUS, 1) | dict.fromkeys(EXECUTABLE_MEMORY, 2)
+_NO_TERMS = Call(frozenset(), frozenset(), None)
 
 
 class Standing(IntEnum):
@@ -62,14 +72,16 @@ def compile_maps(
         possible = phase.possible
         for number in range(CALLS_PER_PHASE):
             row, name = index * CALLS_PER_PHASE + number, NAMES.get(number, "")
-            call = possible.get(name) or Call(frozenset(), frozenset(), None)
+            standing = standing_of(phase, number)
+            call = possible[name] if standing in (Standing.ALLOWED, Standing.UNSEEN) else _NO_TERMS
             sites = sites_of(name, call, vdso_sites)
             masks = [0] * 6
             for rule in call.arguments:
                 masks[rule.index] = rule.mask
                 arguments += [(row, rule.index, value) for value in rule.values]
             origins += [(row, file_numbers[file] << 32 | offset) for file, offset in sites or ()]
-            rules += _RULE.pack(standing_of(phase, number), sites is not None, any(masks), *masks)
+            checked = max((rule.index + 1 for rule in call.arguments), default=0)
+            rules += _RULE.pack(standing, sites is not None, checked, _DANGER.get(name, 0), *masks)
             successors = sum(1 << NUMBERS[later] for later in call.successors)
             transitions += successors.to_bytes(CALLS_PER_PHASE // 8, "little")
     return Maps(

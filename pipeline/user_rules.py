@@ -1,7 +1,7 @@
 """Puts the user's rules into a finished profile."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from syslace.policy.errors import SyslaceError
@@ -11,10 +11,18 @@ from syslace.policy.rules import Allow, Condition, Deny, Rule, Rules, in_phase, 
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import IO_URING, VDSO_FALLBACKS
 
-__all__ = ["apply_rules"]
+__all__ = ["apply_rules", "check_phases"]
 
 _LOG = logging.getLogger("syslace")
 _USER = frozenset(["user"])
+
+
+def check_phases(profile: Profile, rules: Iterable[Rule]) -> None:
+    for rule in rules:
+        try:
+            profile.check_phase(rule.phase)
+        except SyslaceError as error:
+            raise SyslaceError(f"cannot apply {describe_rule(rule)}: {error}") from None
 
 
 def apply_rules(profile: Profile, rules: Rules, inherited: bool = False) -> Profile:
@@ -24,12 +32,7 @@ def apply_rules(profile: Profile, rules: Rules, inherited: bool = False) -> Prof
     profile. Then it is kept, with a warning.
     """
     added = [rule for rule in rules if rule not in profile.rules]
-    for rule in added:
-        try:
-            profile.check_phase(rule.phase)
-        except SyslaceError as error:
-            if not inherited:
-                raise SyslaceError(f"cannot apply {describe_rule(rule)}: {error}") from None
+    check_phases(profile, () if inherited else added)
     rules = join_rules(profile.rules, rules)
     programs = tuple(
         replace(

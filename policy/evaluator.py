@@ -1,25 +1,31 @@
 """The reference evaluator: what a phase says of a call. Tests hold every back end equal to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
+from syslace.policy.families import hidden_by, selectors_of
 from syslace.policy.profile import VDSO, Origin, Phase
+from syslace.policy.rules import Deny, Limit, Rules, in_phase
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     ALWAYS_ENOSYS,
+    EXECUTABLE_MEMORY,
+    IO_URING,
     NAMES,
     NEWER_FORMS,
+    OPAQUE_FORMS,
+    PROT_EXEC,
     VDSO_FALLBACKS,
 )
 
-__all__ = ["Request", "Thread", "Verdict", "answers_enosys", "judge"]
+__all__ = ["Ledger", "Request", "Thread", "Verdict", "answers_enosys", "judge"]
 
 _X32_BIT = 0x40000000
 _SIGN_BIT = 0x80000000
 
 
 class Verdict(IntEnum):
-    """The values are those of `enum verdict` in kernel/bpf/decide.h."""
+    """The values are those of `enum verdict` in kernel/bpf/state.h."""
 
     ALLOW = 0
     UNSEEN = 1
@@ -28,6 +34,8 @@ class Verdict(IntEnum):
     ARGUMENT = 4
     ORIGIN = 5
     FLOW = 6
+    LIMIT = 7
+    DENY = 8
 
     @property
     def is_violation(self) -> bool:
@@ -71,11 +79,14 @@ class Thread:
 def answers_enosys(phase: Phase, number: int) -> bool:
     """Whether the call looks absent from the kernel, so that its caller falls back."""
     name = NAMES.get(number)
-    if name is None or name in ALWAYS_ENOSYS:
+    if name is None:
         return True
-    if name in phase.calls or name in phase.unseen:
-        return False
-    return any(older in phase.calls or older in phase.unseen for older in NEWER_FORMS.get(name, ()))
+    if name in ALWAYS_ENOSYS:
+        return not (name in IO_URING and phase.opens(name))
+    older = [phase.calls.get(form) or phase.unseen.get(form) for form in NEWER_FORMS.get(name, ())]
+    if name not in phase.calls and name not in phase.unseen:
+        return any(older)
+    return name in OPAQUE_FORMS and any(form and form.arguments for form in older)
 
 
 def judge(phase: Phase, request: Request, thread: Thread, strict_init: bool = False) -> Verdict:
@@ -95,7 +106,9 @@ def judge(phase: Phase, request: Request, thread: Thread, strict_init: bool = Fa
     from_vdso = name in VDSO_FALLBACKS and request.origin and request.origin.file == VDSO
     if call.origins is not None and not from_vdso and request.origin not in call.origins:
         return Verdict.ORIGIN
-    if not _may_follow(phase, thread, name):
+    # The loader may allocate between any two calls, so the matrix speaks of executable memory only.
+    allocates = name in EXECUTABLE_MEMORY and not request.arguments[2] & PROT_EXEC
+    if not allocates and not _may_follow(phase, thread, name):
         return Verdict.FLOW
     return Verdict.ALLOW if name in phase.calls else Verdict.UNSEEN
 
@@ -107,3 +120,34 @@ def _may_follow(phase: Phase, thread: Thread, name: str) -> bool:
         return True
     previous = phase.calls.get(thread.previous) or phase.unseen.get(thread.previous)
     return previous is None or name in previous.successors
+
+
+@dataclass
+class Ledger:
+    """The `deny` and `limit` rules of one tree, and when each limit was drawn on."""
+
+    rules: Rules
+    spent: dict[Limit, list[float]] = field(default_factory=dict)
+
+    def judge(self, phase: str, request: Request, verdict: Verdict, now: float = 0) -> Verdict:
+        """What becomes of the phase's own `verdict`, at the time `now` in milliseconds."""
+        name = NAMES.get(request.number, "") if request.native else ""
+        rules = in_phase(self.rules, phase)
+        covering = [
+            rule
+            for rule in rules
+            if any(selector.matches(name, request.arguments) for _, selector in selectors_of(rule))
+        ]
+        if any(isinstance(rule, Deny) for rule in covering):
+            return Verdict.DENY
+        if name in hidden_by(rules):
+            return Verdict.ENOSYS
+        if verdict > Verdict.UNSEEN:
+            return verdict
+        spent = {r: self.spent.setdefault(r, []) for r in covering if isinstance(r, Limit)}
+        for limit, times in spent.items():
+            if sum(not limit.window or now - time < limit.window for time in times) >= limit.count:
+                return Verdict.LIMIT
+        for times in spent.values():
+            times.append(now)
+        return verdict

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from syslace.policy.rules import Allow, Condition, Rule, Serialize
+from syslace.policy.syscalls import NEWER_FORMS, OPAQUE_FORMS
 
-__all__ = ["Selector", "covered", "selectors_of"]
+__all__ = ["Selector", "covered", "hidden_by", "selectors_of"]
 
 # A form lists its arguments, and then what it takes for granted. `flags=1/3` means that it acts as
 # if flags were 1, and that only the bits 3 tell it from the family's other forms.
@@ -119,3 +120,9 @@ def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
         for selector in covered(name)
         if selector.syscall == name or selector.syscall not in rule.syscalls
     ]
+
+
+def hidden_by(rules: Iterable[Rule]) -> set[str]:
+    """The calls that must answer ENOSYS, because they would get around one of the rules."""
+    ruled = {s.syscall for r in rules if not isinstance(r, Allow) for _, s in selectors_of(r)}
+    return {name for name in OPAQUE_FORMS if NEWER_FORMS[name] & ruled}

@@ -83,6 +83,10 @@ class Phase:
     def possible(self) -> dict[str, Call]:
         return {**self.calls, **self.unseen}
 
+    def opens(self, name: str) -> bool:
+        """Whether one of the user's rules allows the call."""
+        return name in self.calls and "user" in self.calls[name].evidence
+
     @property
     def can_exec(self) -> bool:
         return not EXEC.isdisjoint(self.possible)

@@ -9,6 +9,7 @@ __all__ = [
     "CONSTRAINABLE",
     "DANGEROUS",
     "EXEC",
+    "EXECUTABLE_MEMORY",
     "IMPLIED",
     "IMPLIED_IN_GO",
     "INPUT_WAITS",
@@ -18,6 +19,7 @@ __all__ = [
     "NAMES",
     "NEWER_FORMS",
     "NUMBERS",
+    "OPAQUE_FORMS",
     "OTHER_WAITS",
     "PINNABLE",
     "PROT_EXEC",
@@ -76,8 +78,8 @@ IO_URING_OPERATIONS = {name: number for number, name in enumerate(_OPERATIONS.sp
 # Another tool's probes make these from kernel trampolines. They fail from anywhere else.
 ALWAYS_ALLOWED = _group("uretprobe uprobe")
 
-# Ring operations bypass every filter. clone3 keeps its flags in memory, where a filter cannot
-# see that the child asks to go unsupervised.
+# Ring operations bypass every filter, so only a user's rule opens io_uring. clone3 keeps its flags
+# in memory, where a filter cannot see that the child asks to go unsupervised.
 ALWAYS_ENOSYS = IO_URING | {"clone3"}
 
 # Libraries try the key first, and fall back to one of the values after ENOSYS.
@@ -93,6 +95,9 @@ NEWER_FORMS = {
     "renameat2": _group("renameat"),
     "statx": _group("newfstatat"),
 }
+
+# These keep their flags in memory, out of sight of any rule on the older form.
+OPAQUE_FORMS = _group("clone3 openat2")
 
 # After a stop, the kernel resumes these with restart_syscall from the same instruction.
 RESTARTED_BY_KERNEL = _group("clock_nanosleep futex futex_wait nanosleep poll")
@@ -125,6 +130,9 @@ DANGEROUS = EXEC | _group(
     "kexec_file_load kexec_load mount mount_setattr move_mount open_tree open_tree_attr pivot_root "
     "process_vm_writev ptrace setns umount2 unshare"
 )
+
+# Dangerous when argument 2 has PROT_EXEC.
+EXECUTABLE_MEMORY = _group("mmap mprotect pkey_mprotect")
 
 # Call to (argument index, bits that count). The kernel reads 32 bits of each.
 CONSTRAINABLE = {

@@ -2,12 +2,23 @@
 
 import ctypes
 import re
+from collections.abc import Iterator
 from functools import cache
 
-from syslace.codegen.cbpf import ALWAYS, MAX_INSTRUCTIONS, Filter, Hold, compile_filter
+from syslace.codegen.cbpf import MAX_INSTRUCTIONS, Filter, compile_filter
+from syslace.policy.families import Selector, hidden_by, selectors_of
 from syslace.policy.profile import INIT, VDSO, Profile
-from syslace.policy.syscalls import DANGEROUS, EXEC, PROT_EXEC
-from syslace.runtime.options import EBPF
+from syslace.policy.rules import Allow, Condition, Serialize, in_phase
+from syslace.policy.syscalls import (
+    DANGEROUS,
+    EXEC,
+    EXECUTABLE_MEMORY,
+    IO_URING,
+    PROT_EXEC,
+    RESTARTED_BY_KERNEL,
+)
+from syslace.runtime.options import EBPF, Options
+from syslace.runtime.rings import opens_io_uring
 
 __all__ = ["Filters", "choose_filters", "vdso_sites"]
 
@@ -15,23 +26,22 @@ __all__ = ["Filters", "choose_filters", "vdso_sites"]
 Filters = dict[tuple[str, str], Filter | None]
 
 _CLONE_UNTRACED, _PR_SET_SECCOMP = 0x00800000, 22
-_EXECUTABLE = Hold(2, PROT_EXEC, PROT_EXEC)
+_EXECUTABLE = (Condition(2, PROT_EXEC, PROT_EXEC),)
 # The supervisor must see new code, new images, new filters, and a child that would slip away.
-_WATCHED = dict.fromkeys([*EXEC, "seccomp"], ALWAYS) | {
-    "mmap": _EXECUTABLE,
-    "prctl": Hold(0, 0xFFFFFFFF, _PR_SET_SECCOMP),
-    "clone": Hold(0, _CLONE_UNTRACED, _CLONE_UNTRACED),
-}
+_WATCHED = [
+    *(Selector(name, ()) for name in [*EXEC, "seccomp"]),
+    Selector("mmap", _EXECUTABLE),
+    Selector("prctl", (Condition(0, 0xFFFFFFFF, _PR_SET_SECCOMP),)),
+    Selector("clone", (Condition(0, _CLONE_UNTRACED, _CLONE_UNTRACED),)),
+]
 # The eBPF hook cannot stop a call, so these wait for the verdict.
-_HELD_FOR_EBPF = (
-    _WATCHED
-    | dict.fromkeys(DANGEROUS, ALWAYS)
-    | {"mprotect": _EXECUTABLE, "pkey_mprotect": _EXECUTABLE}
-)
+_DANGEROUS = [
+    *(Selector(name, ()) for name in DANGEROUS),
+    *(Selector(name, _EXECUTABLE) for name in EXECUTABLE_MEMORY),
+]
 
 
-def choose_filters(profile: Profile, backend: str) -> Filters:
-    holds = _HELD_FOR_EBPF if backend == EBPF else _WATCHED
+def choose_filters(profile: Profile, options: Options) -> Filters:
     filters: Filters = {}
     for program in profile.programs:
         for name, phase in program.phases.items():
@@ -40,6 +50,10 @@ def choose_filters(profile: Profile, backend: str) -> Filters:
             # held a trigger's call would hold it for ever.
             if name == INIT or any(isinstance(t.at, str) for t in program.triggers_out_of(name)):
                 continue
+            holds = list(_holds(profile, name, options))
+            if opens_io_uring(profile):
+                # ENOSYS from this filter would outrank a later one that allows the call.
+                holds += [Selector(call, ()) for call in IO_URING if not phase.opens(call)]
             # A filter outlives exec, and addresses do not.
             for check_origins in (not phase.can_exec, False):
                 compiled = compile_filter(phase, holds, check_origins, vdso_sites())
@@ -47,6 +61,22 @@ def choose_filters(profile: Profile, backend: str) -> Filters:
                     filters[program.path, name] = compiled
                     break
     return filters
+
+
+def _holds(profile: Profile, phase: str, options: Options) -> Iterator[Selector]:
+    yield from _WATCHED
+    if options.backend == EBPF:
+        yield from _DANGEROUS
+    if options.backend == EBPF and options.audit:
+        # So that the process's files can still be named when its last violations are reported.
+        yield Selector("exit_group", ())
+    rules = in_phase(profile.rules, phase)
+    yield from (Selector(name, ()) for name in hidden_by(rules))
+    for rule in rules:
+        if not isinstance(rule, Allow):
+            yield from (selector for _, selector in selectors_of(rule))
+        if isinstance(rule, Serialize) and not RESTARTED_BY_KERNEL.isdisjoint(rule.syscalls):
+            yield Selector("restart_syscall", ())
 
 
 @cache

@@ -47,15 +47,13 @@ def check_covers(profile: Profile, command: Sequence[str]) -> None:
         )
 
 
-def run(
-    profile: Profile, command: Sequence[str], options: Options, required: Collection[str]
-) -> NoReturn:
+def run(supervisor: str, profile: Profile, command: Sequence[str], options: Options) -> NoReturn:
     """Replace this process with the supervisor, which exits with the command's status."""
-    filters = choose_filters(profile, options.backend)
+    filters = choose_filters(profile, options)
     shortfalls = protection.shortfalls(profile, filters, options)
-    protection.check_required(shortfalls, required, options)
-    arguments, _ = supervisor_command(profile, filters, options, command)
-    _LOG.info(protection.describe(shortfalls, options, as_root=os.geteuid() == 0))
+    protection.check_required(shortfalls, options)
+    arguments, _ = supervisor_command(supervisor, profile, filters, options, command)
+    _LOG.info(protection.describe(profile, shortfalls, options, as_root=os.geteuid() == 0))
     # Python ignores these, and does not remember whether they were ignored before. systemd's
     # services expect to find SIGPIPE ignored.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -70,10 +68,9 @@ def run(
 
 
 def supervisor_command(
-    profile: Profile, filters: Filters, options: Options, command: Sequence[str]
+    supervisor: str, profile: Profile, filters: Filters, options: Options, command: Sequence[str]
 ) -> tuple[list[str], int]:
     """The supervisor's arguments, and the descriptor of the plan that it must inherit."""
-    supervisor = find_supervisor(options.backend)
     path = find_command(command[0])
     plan = os.memfd_create("syslace-plan", 0)
     with open(plan, "wb", closefd=False) as stream:

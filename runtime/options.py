@@ -15,7 +15,7 @@ __all__ = [
 
 SECCOMP, EBPF, SECCOMP_EBPF = "seccomp", "ebpf", "seccomp-ebpf"
 BACKENDS = (SECCOMP, EBPF, SECCOMP_EBPF)
-RULE_KINDS = ("set", "flow", "origin", "argument", "limit", "deny", "serialize")
+RULE_KINDS = ("set", "flow", "origin", "argument", "limit", "deny", "serialize", "io_uring")
 EXIT_FAILED, EXIT_VIOLATION = 125, 159
 
 
@@ -26,3 +26,13 @@ class Options:
     strict_init: bool = False
     answer_errno: bool = False
     log: str | None = None
+    statistics: str | None = None
+    required: frozenset[str] = frozenset()
+    caches_arguments: bool = True
+    # Only to be named in a remedy.
+    profile_path: str = "PROFILE"
+
+    @property
+    def sees_every_call(self) -> bool:
+        """With no eBPF filter to follow the flow, the supervisor must."""
+        return self.backend == SECCOMP and "flow" in self.required

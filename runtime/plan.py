@@ -1,14 +1,17 @@
 """Packs a profile, its filters and the options for the supervisor. supervisor/plan.h reads it."""
 
 import os
+import shlex
 import struct
 from collections.abc import Iterable
 
 from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps
+from syslace.codegen.rule_tables import compile_rules
 from syslace.policy.profile import MARKER, NOTIFY, VDSO, Origin, Profile, Program
-from syslace.policy.syscalls import MARKER_NUMBER, NAMES, NUMBERS
+from syslace.policy.syscalls import IO_URING_OPERATIONS, MARKER_NUMBER, NAMES, NUMBERS, SIGNATURES
 from syslace.runtime.filters import Filters, vdso_sites
 from syslace.runtime.options import Options
+from syslace.runtime.rings import allowed_operations, kernel_filters_rings
 
 __all__ = ["pack_plan", "plan_files"]
 
@@ -35,15 +38,23 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, filter_path:
         packer.add_program(program, filters)
     phases = [phase for program in profile.programs for phase in program.phases.values()]
     maps = compile_maps(phases, packer.files, vdso_sites())
-    flags = (options.audit, options.strict_init, options.answer_errno)
-    settings = _words([(*flags, packer.string(options.log or ""), packer.string(filter_path))])
-    names = _words([packer.string(NAMES.get(number, ""))] for number in range(CALLS_PER_PHASE))
+    rules, selectors = compile_rules(
+        profile.rules, [name for program in profile.programs for name in program.phases]
+    )
+    user_rules = _words((*rule[:-1], packer.string(rule.text)) for rule in rules)
+    operations = allowed_operations(profile)
+    operations = operations if operations and kernel_filters_rings() else set()
+    settings = _words([packer.settings(options, filter_path)])
+    calls = (NAMES.get(number, "") for number in range(CALLS_PER_PHASE))
+    names = _words((packer.string(name), packer.string(SIGNATURES.get(name, ""))) for name in calls)
     paths = _words([packer.string(path)] for path in packer.files)
     sections = (
         *(settings, packer.strings, names, paths),
         *(_words(packer.programs), _words(packer.phases), _words(packer.triggers)),
         *(packer.instructions, _words(packer.patches)),
         *(maps.rules, maps.transitions, maps.origins, maps.arguments),
+        *(user_rules, _words(selectors)),
+        _words([sorted(IO_URING_OPERATIONS[name] for name in operations)]),
     )
     return b"".join(struct.pack("<Q", len(s)) + s + bytes(-len(s) % 8) for s in sections)
 
@@ -65,6 +76,15 @@ class _Packer:
         offset = len(self.strings)
         self.strings += os.fsencode(text) + b"\0"
         return offset
+
+    def settings(self, options: Options, filter_path: str) -> tuple[int, ...]:
+        log = options.log or ""
+        return (
+            *(options.audit, options.strict_init, options.answer_errno),
+            *(options.sees_every_call, options.caches_arguments),
+            *map(self.string, (log, options.statistics or "", filter_path)),
+            *map(self.string, (shlex.quote(options.profile_path), log and shlex.quote(log))),
+        )
 
     def add_program(self, program: Program, filters: Filters) -> None:
         numbers = {name: len(self.phases) + index for index, name in enumerate(program.phases)}

@@ -32,8 +32,9 @@ def probe_backend(backend: str) -> None:
     # Given no arguments, the supervisor prints its usage and exits, which is all that we need.
     subject = os.path.realpath(find_supervisor(SECCOMP))
     profile = _profile_without_exit(subject, by_flow=backend == EBPF)
-    filters = choose_filters(profile, backend)
-    arguments, plan = supervisor_command(profile, filters, Options(backend), [subject])
+    supervisor, options = find_supervisor(backend), Options(backend)
+    filters = choose_filters(profile, options)
+    arguments, plan = supervisor_command(supervisor, profile, filters, options, [subject])
     try:
         outcome = subprocess.run(
             arguments, pass_fds=[plan], capture_output=True, errors="replace", timeout=_SECONDS
@@ -44,8 +45,9 @@ def probe_backend(backend: str) -> None:
         ) from None
     finally:
         os.close(plan)
-    faults = [line for line in outcome.stderr.splitlines() if "usage:" not in line]
-    faults = [line.split(": ", 2)[-1] for line in faults if "violation" not in line]
+    lines = (line.split(": ", 2) for line in outcome.stderr.splitlines())
+    faults = [words[2] for words in lines if words[1:2] in (["error"], ["warning"])]
+    faults = [fault for fault in faults if not fault.startswith("usage:")]
     if faults:
         raise SyslaceError(faults[0])
     if outcome.returncode != EXIT_VIOLATION:

@@ -1,13 +1,14 @@
 """Says how far each kind of rule is enforced in a run, so that no downgrade is silent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
 from syslace.runtime.filters import Filters
-from syslace.runtime.options import EBPF, Options
+from syslace.runtime.options import EBPF, RULE_KINDS, Options
+from syslace.runtime.rings import allowed_operations, kernel_filters_rings, opens_io_uring
 
 __all__ = ["Level", "Shortfall", "check_required", "describe", "shortfalls"]
 
@@ -21,7 +22,7 @@ class Shortfall(NamedTuple):
     kind: str
     level: Level
     where: str = ""
-    remedy: str = "use --backend ebpf as root"
+    remedy: str = "use --backend ebpf as root, or add --require flow"
 
     def __str__(self) -> str:
         level = "detected, not prevented" if self.level == Level.DETECTED else "not enforced"
@@ -31,17 +32,32 @@ class Shortfall(NamedTuple):
 def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Shortfall]:
     """The kinds of rule that are less than prevented."""
     if options.audit:
-        kinds = ("set", "flow", "origin", "argument")
-        return [Shortfall(kind, Level.NOT_ENFORCED, " (--audit)", "drop --audit") for kind in kinds]
-    level = Level.DETECTED if options.backend == EBPF else Level.NOT_ENFORCED
-    found = [Shortfall("flow", level)]
-    unchecked = [
-        phase for (_, phase), compiled in filters.items() if compiled and not compiled.patches
+        return [Shortfall(k, Level.NOT_ENFORCED, " (--audit)", "drop --audit") for k in RULE_KINDS]
+    return [
+        *_of_back_end(profile, filters, options),
+        *_of_origins(profile),
+        *_of_user_rules(profile),
+        *_of_io_uring(profile),
     ]
+
+
+def _of_back_end(profile: Profile, filters: Filters, options: Options) -> Iterator[Shortfall]:
+    if options.sees_every_call:
+        return
+    level = Level.DETECTED if options.backend == EBPF else Level.NOT_ENFORCED
+    yield Shortfall("flow", level)
+    unchecked = {
+        name: phase.can_exec
+        for program in profile.programs
+        for name, phase in program.phases.items()
+        if (compiled := filters[program.path, name]) and not compiled.patches
+    }
     if unchecked:
-        phases = " and ".join(dict.fromkeys(unchecked))
-        can_exec = any(phase.can_exec for p in profile.programs for phase in p.phases.values())
-        found.append(Shortfall("origin", level, f" in {phases}{', which can exec' * can_exec}"))
+        reason = ", which can exec" * all(unchecked.values())
+        yield Shortfall("origin", level, f" in {' and '.join(unchecked)}{reason}")
+
+
+def _of_origins(profile: Profile) -> Iterator[Shortfall]:
     anywhere = {
         name
         for program in profile.programs
@@ -51,22 +67,44 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
     }
     if anywhere:
         where = f" for {', '.join(sorted(anywhere))}"
-        found.append(
-            Shortfall("origin", Level.NOT_ENFORCED, where, "make the profile with 'generate'")
-        )
-    return found
+        remedy = "make the profile with 'generate' and no [[allow]] rule"
+        yield Shortfall("origin", Level.NOT_ENFORCED, where, remedy)
 
 
-def describe(found: Iterable[Shortfall], options: Options, as_root: bool) -> str:
-    parts = [str(shortfall) for shortfall in found]
+def _of_user_rules(profile: Profile) -> Iterator[Shortfall]:
+    phases = {None, *(name for program in profile.programs for name in program.phases)}
+    lost = {(rule.kind, rule.phase) for rule in profile.rules if rule.phase not in phases}
+    for kind, phase in sorted(lost):
+        if kind in RULE_KINDS:
+            where = f" in {phase}, a phase that the profile has lost"
+            yield Shortfall(kind, Level.NOT_ENFORCED, where, "learn the profile again")
+
+
+def _of_io_uring(profile: Profile) -> Iterator[Shortfall]:
+    if not opens_io_uring(profile):
+        return
+    if not allowed_operations(profile):
+        where = ": the profile allows every operation"
+        yield Shortfall("io_uring", Level.NOT_ENFORCED, where, "name operations in its rule")
+    elif not kernel_filters_rings():
+        where = ": this kernel cannot filter operations, so all are allowed"
+        yield Shortfall("io_uring", Level.NOT_ENFORCED, where, "use Linux 7.0 or later")
+
+
+def describe(profile: Profile, found: Iterable[Shortfall], options: Options, as_root: bool) -> str:
+    parts = [str(shortfall) for shortfall in found] or ["every kind of rule is prevented"]
+    if options.audit:
+        parts = ["no rule is enforced (--audit)"]
+    elif opens_io_uring(profile):
+        parts.append("io_uring operations bypass the other rules")
     if as_root:
         parts.append("a process that keeps root can reach the supervisor")
     return f"{options.backend} back end: {'; '.join(parts)}"
 
 
-def check_required(found: Iterable[Shortfall], required: Iterable[str], options: Options) -> None:
+def check_required(found: Iterable[Shortfall], options: Options) -> None:
     for shortfall in found:
-        if shortfall.kind in required and shortfall.level == Level.NOT_ENFORCED:
+        if shortfall.kind in options.required and shortfall.level == Level.NOT_ENFORCED:
             raise SyslaceError(
                 f"on the {options.backend} back end, {shortfall}; {shortfall.remedy}, "
                 f"or drop --require {shortfall.kind}"

@@ -32,6 +32,7 @@ PHASE = Phase(
         "write": call("read"),
         "socket": call(arguments=(ArgumentRule(0, 0xFFFFFFFF, frozenset([2])),)),
         "faccessat": call(),
+        "mprotect": call(),
         "clock_gettime": call(),
         "rt_sigreturn": call(),
     },
@@ -50,6 +51,8 @@ def request(name, origin=SITE, first=0, native=True):
         (request("execve"), Verdict.SET),
         (request("mkdir"), Verdict.UNSEEN),
         (request("read"), Verdict.FLOW),
+        (request("mprotect"), Verdict.ALLOW),
+        (Request(NUMBERS["mprotect"], SITE, (0, 0, 5, 0, 0, 0)), Verdict.FLOW),
         (request("rt_sigreturn"), Verdict.FLOW),
         (request("write", origin=None), Verdict.ORIGIN),
         (request("write", origin=Origin(VDSO, 1)), Verdict.ORIGIN),
@@ -120,7 +123,7 @@ def ip_in(files):
 @given(profile=profiles(), index=st.integers(0, 1), strict=st.booleans(), seed=st.integers())
 def test_c_agrees_with_the_evaluator(harness, profile, index, strict, seed):
     plan = os.memfd_create("plan")
-    os.write(plan, pack_plan(profile, choose_filters(profile, "seccomp"), Options(), ""))
+    os.write(plan, pack_plan(profile, choose_filters(profile, Options()), Options(), ""))
     harness.begin(plan, index, strict)
     phase = list(profile.programs[0].phases.values())[index]
     thread, ip_of = Thread(), ip_in(plan_files(profile))
@@ -140,7 +143,7 @@ def test_c_agrees_with_the_evaluator(harness, profile, index, strict, seed):
 
 def assert_filter_agrees(phase, seed):
     ip_of = ip_in({file: number for number, file in enumerate([*FILES, VDSO])})
-    program = cbpf.link(compile_filter(phase, {}, True, vdso_sites()), ip_of)
+    program = cbpf.link(compile_filter(phase, (), True, vdso_sites()), ip_of)
     for attempt in attempts(phase, seed):
         verdict = judge(phase, attempt, Thread(handlers=1))
         expected = {Verdict.ALLOW: cbpf.ALLOW, Verdict.ENOSYS: cbpf.ENOSYS}.get(verdict, cbpf.TRACE)

@@ -191,7 +191,6 @@ def test_run_says_what_is_less_than_prevented(visit, backend):
 @pytest.mark.parametrize(
     ("backend_name", "options", "cause"),
     [
-        ("seccomp", ["--require", "flow"], "flow is not enforced"),
         ("seccomp", ["--audit", "--require", "set"], "set is not enforced"),
         ("seccomp-ebpf", [], "patched kernel"),
     ],

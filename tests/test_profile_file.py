@@ -63,7 +63,7 @@ def test_a_changed_value_is_refused_or_usable(data):
         parent[key] = data.draw(json_values)
     with contextlib.suppress(SyslaceError):
         profile = parse_profile(json.dumps(document).encode(), "p")
-        assert pack_plan(profile, choose_filters(profile, "seccomp"), Options(), "")
+        assert pack_plan(profile, choose_filters(profile, Options()), Options(), "")
 
 
 @given(st.integers(0, len(STORED.read_bytes().rstrip()) - 1))

@@ -14,15 +14,21 @@
 #define DECIDE_INLINE static inline __attribute__((always_inline))
 #define X32_BIT 0x40000000u
 #define SIGN_BIT 0x80000000u
+#define EXECUTABLE_BIT 0x4
+
+/* Checks that a caller of decide() may leave to someone else. */
+#define SKIP_ARGUMENTS 1
+#define SKIP_ORIGIN 2
 
 DECIDE_INLINE const struct call_rule *rule_of(__u32 row);
 DECIDE_INLINE bool allows_argument(struct argument_key key);
 DECIDE_INLINE bool allows_origin(__u32 row, __u64 site);
 DECIDE_INLINE bool allows_step(__u32 previous_row, __u32 nr);
 
-DECIDE_INLINE bool arguments_fit(const struct call_rule *rule, __u32 row, const struct call *call)
+/* Looks at the first `count` arguments. */
+DECIDE_INLINE bool arguments_fit(const struct call_rule *rule, __u32 row, const struct call *call, __u32 count)
 {
-	for (__u32 index = 0; index < 6; index++) {
+	for (__u32 index = 0; index < count; index++) {
 		__u32 mask = rule->masks[index];
 
 		if (mask && !allows_argument((struct argument_key){ row, index, call->args[index] & mask }))
@@ -47,17 +53,23 @@ DECIDE_INLINE bool origin_fits(const struct process_state *process, __u32 row, _
 	return process->origins_unknown;
 }
 
-DECIDE_INLINE bool flow_fits(const struct thread_state *thread, __u32 phase, __u32 nr)
+DECIDE_INLINE bool flow_fits(const struct thread_state *thread, __u32 phase, const struct call_rule *rule,
+			     const struct call *call)
 {
+	__u32 nr = call->nr;
+
 	if (nr == __NR_rt_sigreturn)
 		return thread->handlers > 0;
+	/* The loader may allocate between any two calls, so the matrix speaks of executable memory only. */
+	if (rule->danger == DANGER_IF_EXECUTABLE && !(call->args[2] & EXECUTABLE_BIT))
+		return true;
 	/* Any call may be a thread's first in a phase, or a signal handler's first. */
 	return thread->previous / CALLS_PER_PHASE != phase || allows_step(thread->previous, nr);
 }
 
 /* With no `thread`, transitions go unchecked. */
 DECIDE_INLINE enum verdict decide(const struct process_state *process, __u32 phase,
-				  const struct thread_state *thread, const struct call *call)
+				  const struct thread_state *thread, const struct call *call, __u32 skip)
 {
 	__u32 row = phase * CALLS_PER_PHASE + call->nr;
 	const struct call_rule *rule;
@@ -73,11 +85,11 @@ DECIDE_INLINE enum verdict decide(const struct process_state *process, __u32 pha
 		return VERDICT_ENOSYS;
 	if (rule->standing == CALL_INVISIBLE)
 		return VERDICT_ALLOW;
-	if (rule->checks_arguments && !arguments_fit(rule, row, call))
+	if (!(skip & SKIP_ARGUMENTS) && rule->checked_arguments && !arguments_fit(rule, row, call, 6))
 		return VERDICT_ARGUMENT;
-	if (rule->checks_origin && !origin_fits(process, row, call->ip))
+	if (!(skip & SKIP_ORIGIN) && rule->checks_origin && !origin_fits(process, row, call->ip))
 		return VERDICT_ORIGIN;
-	if (thread && !flow_fits(thread, phase, call->nr))
+	if (thread && !flow_fits(thread, phase, rule, call))
 		return VERDICT_FLOW;
 	return rule->standing == CALL_UNSEEN ? VERDICT_UNSEEN : VERDICT_ALLOW;
 }

@@ -16,6 +16,7 @@
 #define MAX_RANGES 16
 #define MAX_PROCESSES 16384
 #define MAX_THREADS 131072
+#define HINTS 32768
 #define SYSCALL_LENGTH 2
 
 enum verdict {
@@ -26,6 +27,10 @@ enum verdict {
 	VERDICT_ARGUMENT,
 	VERDICT_ORIGIN,
 	VERDICT_FLOW,
+	/* Only the supervisor gives these. */
+	VERDICT_LIMIT,
+	VERDICT_DENY,
+	VERDICT_SERIALIZE,
 };
 
 enum standing {
@@ -37,11 +42,18 @@ enum standing {
 	CALL_INVISIBLE,
 };
 
+enum danger {
+	DANGER_NONE,
+	DANGER_ALWAYS,
+	DANGER_IF_EXECUTABLE,
+};
+
 struct call_rule {
 	__u8 standing;
 	__u8 checks_origin;
-	__u8 checks_arguments;
-	__u8 unused;
+	/* One more than the index of the last argument that has a mask. */
+	__u8 checked_arguments;
+	__u8 danger;
 	__u32 masks[6];
 };
 
@@ -68,17 +80,42 @@ struct process_state {
 	__u8 strict;
 	__u8 killed;
 	__u8 origins_unknown;
+	/* A seccomp filter has checked the origin of each call that it lets through. */
+	__u8 origins_filtered;
 	struct code_range ranges[MAX_RANGES];
 };
 
+/* A cache line each, since every call writes to it. */
 struct thread_state {
+	__u32 tid;
 	__u32 process;
 	__u32 previous;
 	__u32 interrupted;
 	__u32 handlers;
 	/* The supervisor is holding the current call, and has judged it. */
 	__u32 held;
-	__u32 unused;
+	/* The filter has reported the thread, and sent it SIGSTOP until the supervisor decides. */
+	__u32 suspended;
+	/* `shared_state.skips` at the time of the previous call. */
+	__u32 skips;
+	/* The row that the filter hands to an argument checker. */
+	__u32 checking;
+	__u64 cache_hits, cache_misses;
+	__u64 unused;
+};
+
+/* A shortcut past the hash of marks, for the thread IDs that are equal modulo HINTS. */
+struct hint {
+	__u32 marks;
+	/* The one that was marked last. */
+	__u32 thread;
+};
+
+struct shared_state {
+	__u64 lost_reports;
+	/* How often the kernel had skipped the filter when the supervisor last looked. */
+	__u32 skips;
+	struct hint hints[HINTS];
 };
 
 struct call {
@@ -90,15 +127,20 @@ struct call {
 
 struct violation {
 	struct call call;
+	/* The stack pointer, or 0 if the thread has moved on. */
+	__u64 stack;
 	__u32 tid;
 	__u32 phase;
 	__u32 previous;
 	__u32 verdict;
+	__u32 skips;
+	__u32 unused;
 };
 
 struct filter_settings {
 	/* The inode of the supervisor's PID namespace, or 0 for the initial one. */
 	__u32 pid_namespace;
+	__u32 namespace_device;
 	__u32 audit;
 };
 

@@ -14,8 +14,10 @@ struct backend {
 	struct process_state *processes;
 	struct thread_state *threads;
 	size_t max_processes, max_threads;
-	/* Only a filter that sees every call can keep a thread's previous call. */
-	bool tracks_flow;
+	/* A filter in the kernel sees every call, and keeps each thread's previous one. */
+	bool sees_calls;
+	/* The last answer of backend_skips. */
+	__u32 known_skips;
 	/* Readable when backend_collect has work, or -1. */
 	int events_fd;
 };
@@ -24,8 +26,13 @@ extern struct backend backend;
 
 void backend_open(void (*on_violation)(const struct violation *));
 /* The thread must be stopped or unreaped from one call to the other, so that its ID is not reused. */
-void backend_mark(pid_t tid, __u32 thread_index);
-void backend_unmark(pid_t tid);
+void backend_mark(pid_t tid, struct thread_state *thread);
+void backend_unmark(pid_t tid, struct thread_state *thread);
+/* From now on, a seccomp filter that is not ours may refuse calls before the back end sees them. */
+void backend_expect_refusals(void);
+/* How often the kernel has skipped the filter, for any process. */
+__u32 backend_skips(void);
+void backend_on_timer(void);
 void backend_collect(void);
 void backend_close(void);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,8 @@
 #include "ebpf_tables.h"
 #include "message.h"
 #include "plan.h"
+#include "statistics.h"
+#include "timer.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 
@@ -20,6 +23,7 @@ struct backend backend;
 static struct bpf_object *filter;
 static struct ring_buffer *reports;
 static void (*report_to)(const struct violation *);
+static struct shared_state *shared;
 static int marks;
 
 static void __attribute__((noreturn)) refuse(const char *step)
@@ -44,6 +48,7 @@ static void configure(void)
 		refuse("configure");
 	if (pid_namespace.st_ino != INITIAL_PID_NAMESPACE)
 		settings.pid_namespace = pid_namespace.st_ino;
+	settings.namespace_device = pid_namespace.st_dev;
 	if (!constants || bpf_map__set_initial_value(constants, &settings, sizeof(settings)) ||
 	    ebpf_tables_size(filter))
 		refuse("configure");
@@ -66,10 +71,15 @@ static int pass_on(void *context, void *data, size_t size)
 	return 0;
 }
 
+/* The links are never pinned, so they end with the supervisor. */
+static void attach(const char *name)
+{
+	if (!bpf_program__attach(bpf_object__find_program_by_name(filter, name)))
+		refuse("attach");
+}
+
 void backend_open(void (*on_violation)(const struct violation *))
 {
-	struct bpf_program *program;
-
 	report_to = on_violation;
 	if (!getenv("SYSLACE_DEBUG"))
 		libbpf_set_print(NULL);
@@ -90,24 +100,70 @@ void backend_open(void (*on_violation)(const struct violation *))
 		.threads = share("threads", MAX_THREADS * sizeof(struct thread_state)),
 		.max_processes = MAX_PROCESSES,
 		.max_threads = MAX_THREADS,
-		.tracks_flow = true,
+		.sees_calls = true,
 		.events_fd = ring_buffer__epoll_fd(reports),
 	};
-	/* The links are never pinned, so they end with the supervisor. */
-	bpf_object__for_each_program(program, filter)
-		if (!bpf_program__attach(program))
-			refuse("attach");
+	shared = share(".bss", sizeof(*shared));
+	attach("check_call");
+	attach("note_signal");
+	if (prctl(PR_GET_SECCOMP))
+		backend_expect_refusals();
+	backend_on_timer();
 }
 
-void backend_mark(pid_t tid, __u32 thread_index)
+void backend_mark(pid_t tid, struct thread_state *thread)
 {
-	if (bpf_map_update_elem(marks, &tid, &thread_index, BPF_ANY))
+	struct hint *hint = &shared->hints[tid % HINTS];
+	__u32 index = thread - backend.threads;
+
+	if (bpf_map_update_elem(marks, &tid, &index, BPF_ANY))
 		die("cannot put thread %d under the eBPF filter: %m; free some memory", tid);
+	thread->tid = tid;
+	hint->thread = index;
+	hint->marks++;
 }
 
-void backend_unmark(pid_t tid)
+void backend_unmark(pid_t tid, struct thread_state *thread)
 {
 	bpf_map_delete_elem(marks, &tid);
+	thread->tid = 0;
+	shared->hints[tid % HINTS].marks--;
+	statistics.cache_hits += thread->cache_hits;
+	statistics.cache_misses += thread->cache_misses;
+}
+
+/* A second hook costs every process on the host, so it waits until it is needed. */
+void backend_expect_refusals(void)
+{
+	static bool is_attached;
+
+	if (!is_attached)
+		attach("note_refusal");
+	is_attached = true;
+}
+
+__u32 backend_skips(void)
+{
+	struct bpf_program *program;
+	__u32 skips = 0;
+
+	bpf_object__for_each_program(program, filter) {
+		struct bpf_prog_info info = {};
+		__u32 size = sizeof(info);
+
+		if (bpf_program__autoload(program) && !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
+			skips += info.recursion_misses;
+	}
+	if (skips)
+		SAY_ONCE("warning: this kernel skips the eBPF filter when it preempts it, so flow is not "
+			 "enforced just after a skip; for full prevention use --backend seccomp --require flow");
+	return backend.known_skips = shared->skips = skips;
+}
+
+/* The staler the count, the longer a skip excuses a flow violation. */
+void backend_on_timer(void)
+{
+	timer_wake_by(timer_now() + (backend_skips() ? 20 * MILLISECOND : SECOND));
 }
 
 void backend_collect(void)
@@ -117,21 +173,7 @@ void backend_collect(void)
 
 void backend_close(void)
 {
-	struct bpf_program *program;
-	__u32 first = 0;
-	__u64 lost = 0;
-
 	backend_collect();
-	bpf_map_lookup_elem(map_fd("lost_reports"), &first, &lost);
-	if (lost)
-		say("warning: %llu violations came too fast to be reported", lost);
-	bpf_object__for_each_program(program, filter) {
-		struct bpf_prog_info info = {};
-		__u32 size = sizeof(info);
-
-		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) &&
-		    info.recursion_misses)
-			say("warning: the kernel skipped the eBPF filter %llu times on this host",
-			    info.recursion_misses);
-	}
+	if (shared->lost_reports)
+		say("warning: %llu violations came too fast to be reported", shared->lost_reports);
 }

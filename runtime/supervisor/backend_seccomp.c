@@ -6,7 +6,7 @@
 #include "message.h"
 
 #define MAX_PLAIN_PROCESSES (1 << 18)
-#define MAX_PLAIN_THREADS (1 << 22)
+#define MAX_PLAIN_THREADS (1 << 20)
 
 struct backend backend;
 
@@ -32,15 +32,29 @@ void backend_open(void (*on_violation)(const struct violation *))
 	};
 }
 
-void backend_mark(pid_t tid, __u32 thread_index)
+void backend_mark(pid_t tid, struct thread_state *thread)
 {
 	(void)tid;
-	(void)thread_index;
+	(void)thread;
 }
 
-void backend_unmark(pid_t tid)
+void backend_unmark(pid_t tid, struct thread_state *thread)
 {
 	(void)tid;
+	(void)thread;
+}
+
+void backend_expect_refusals(void)
+{
+}
+
+__u32 backend_skips(void)
+{
+	return 0;
+}
+
+void backend_on_timer(void)
+{
 }
 
 void backend_collect(void)

@@ -1,6 +1,7 @@
 #include "calls.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -8,43 +9,28 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include "backend.h"
+#include "flow.h"
+#include "images.h"
 #include "inject.h"
 #include "message.h"
 #include "phases.h"
-#include "plan.h"
 #include "ranges.h"
+#include "registers.h"
 #include "report.h"
-
-#define SET_REGISTER(task, name, value) \
-	ptrace(PTRACE_POKEUSER, (task)->tid, offsetof(struct user, regs.name), (long)(value))
+#include "rules.h"
+#include "statistics.h"
+#include "timer.h"
+#include "turns.h"
+#include "waits.h"
 
 void calls_kill(struct process *process)
 {
 	process->state->killed = true;
 	if (kill(process->pid, SIGKILL) && errno != ESRCH)
 		die("cannot kill process %d: %m; give syslace CAP_KILL", process->pid);
-}
-
-/* The errno is set when the call ends, since another filter may answer it first. */
-static void refuse(struct task *task, const struct call *call, int error)
-{
-	long failed;
-
-	task->answer = error;
-	/* Another filter may kill for the number -1. A clone3 with a size of 0 does nothing either. */
-	task->restores_rsi = call->nr == SYS_clone3 && !call->foreign;
-	if (task->restores_rsi) {
-		task->saved.rsi = call->args[1];
-		failed = SET_REGISTER(task, rsi, 0);
-	} else {
-		failed = SET_REGISTER(task, orig_rax, -1);
-	}
-	if (failed && errno != ESRCH)
-		die("cannot refuse a call of process %d: %m", task->process->pid);
 }
 
 /* Returns false for a call that would take itself or its children out of the supervisor's sight. */
@@ -57,89 +43,169 @@ static bool keep_in_sight(struct task *task, const struct call *call)
 	/* A listener outranks RET_TRACE, and could wave held calls through. */
 	if (call->nr == SYS_seccomp && args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER)
 		return false;
-	/* The program's own filter might kill it for a call that we inject. */
 	if ((call->nr == SYS_seccomp && (__u32)args[0] <= SECCOMP_SET_MODE_FILTER && args[2]) ||
-	    (call->nr == SYS_prctl && (__u32)args[0] == PR_SET_SECCOMP && args[2]))
+	    (call->nr == SYS_prctl && (__u32)args[0] == PR_SET_SECCOMP && args[2])) {
+		/* The program's own filter might kill it for a call that we inject. */
 		task->process->refuses_filter = true;
+		backend_expect_refusals();
+	}
 	task->maps_code = call->nr == SYS_mmap && args[2] & PROT_EXEC && !(args[3] & MAP_ANONYMOUS);
 	return true;
 }
 
-static enum verdict judge(struct task *task, const struct call *call)
+static struct violation about_current_call(const struct task *task)
 {
-	const struct thread_state *flow = backend.tracks_flow ? task->state : NULL;
-	enum verdict verdict = plan_decide(task->process->state, flow, call);
-
-	if (verdict != VERDICT_ORIGIN)
-		return verdict;
-	ranges_refresh(task);
-	return plan_decide(task->process->state, flow, call);
+	return (struct violation){
+		.call = task->call,
+		.stack = task->stack,
+		.tid = task->tid,
+		.phase = task->process->state->phase,
+		.previous = NO_ROW,
+	};
 }
 
-static void enforce(struct task *task, const struct call *call)
+static void deny(struct task *task, const struct violation *seen, const struct plan_rule *rule)
 {
-	struct process *process = task->process;
-	struct violation seen = {
-		.call = *call,
-		.tid = task->tid,
-		.phase = process->state->phase,
-		.previous = backend.tracks_flow ? task->state->previous : NO_ROW,
-		.verdict = judge(task, call),
-	};
+	bool kills = rule ? rule->kills : !plan.options.answer_errno;
 
-	if (seen.verdict >= VERDICT_SET && !plan.options.audit) {
-		refuse(task, call, EPERM);
-		report_call(process, &seen, plan.options.answer_errno ? OUTCOME_REFUSED : OUTCOME_KILLED_BEFORE);
-		if (!plan.options.answer_errno)
-			calls_kill(process);
-		/* The program goes on from a place that the matrix may not know. */
-		task->state->previous = NO_ROW;
-	} else if (seen.verdict == VERDICT_ENOSYS || (!call->foreign && !keep_in_sight(task, call))) {
-		refuse(task, call, ENOSYS);
-	} else {
-		if (seen.verdict >= VERDICT_SET || (seen.verdict == VERDICT_UNSEEN && !process->late))
-			report_call(process, &seen, OUTCOME_LET_THROUGH);
-		plan_advance(task->state, seen.phase, call->nr);
+	registers_skip_call(task, EPERM);
+	report_call(task, seen, rule, kills ? OUTCOME_KILLED_BEFORE : OUTCOME_REFUSED);
+	if (kills)
+		calls_kill(task->process);
+	flow_refuse(task, seen);
+}
+
+/* Returns the errno for a call that the policy allows but that must not be made, or 0. */
+static int objection_to(struct task *task, const struct call *call)
+{
+	char path[PATH_MAX];
+
+	if (call->foreign)
+		return 0;
+	if (!keep_in_sight(task, call))
+		return ENOSYS;
+	if (plan.options.answer_errno && !plan.options.audit && images_foresee_stray(task, call, path)) {
+		report_exec(task, task->process->state->phase, path, OUTCOME_REFUSED);
+		return EPERM;
 	}
+	return 0;
+}
+
+static void take_turn(struct task *task, bool is_restart)
+{
+	struct violation seen = about_current_call(task);
+	const struct plan_rule *rule;
+
+	/* That resumes a sleep, under the rules of the call that began it. */
+	if (task->call.nr == SYS_restart_syscall && task->interrupted.ip == task->call.ip)
+		task->call = task->interrupted;
+	rule = turns_ask(task, &task->call, is_restart && task->waited_since ? task->waited_since : timer_now());
+	if (is_restart)
+		task->waited_since = 0;
+	seen.verdict = VERDICT_SERIALIZE;
+	if (rule && plan.options.audit)
+		report_call(task, &seen, rule, OUTCOME_LET_THROUGH);
+}
+
+static void enforce(struct task *task)
+{
+	struct violation seen = about_current_call(task);
+	const struct plan_rule *rule = rules_denying(seen.phase, &seen.call);
+	/* A call that a signal made the kernel start again is still one call. */
+	bool is_restart = !memcmp(&seen.call, &task->interrupted, sizeof(seen.call));
+	int error;
+
+	statistics.calls_judged++;
+	if (is_restart)
+		task->interrupted.ip = 0;
+	if (rule)
+		seen.verdict = rule->kind == RULE_HIDE ? VERDICT_ENOSYS : VERDICT_DENY;
+	else
+		flow_judge(task, &seen);
+	if (seen.verdict <= VERDICT_UNSEEN && !is_restart && (rule = rules_spend(seen.phase, &seen.call)))
+		seen.verdict = VERDICT_LIMIT;
+	if (seen.verdict == VERDICT_ENOSYS) {
+		registers_skip_call(task, ENOSYS);
+	} else if (seen.verdict >= VERDICT_SET && !plan.options.audit) {
+		deny(task, &seen, rule);
+	} else {
+		if (seen.verdict >= VERDICT_SET || (seen.verdict == VERDICT_UNSEEN && !task->process->late))
+			report_call(task, &seen, rule, OUTCOME_LET_THROUGH);
+		flow_advance(task, &seen);
+		if ((error = objection_to(task, &seen.call)))
+			registers_skip_call(task, error);
+		else
+			take_turn(task, is_restart);
+	}
+}
+
+void calls_on_wake(struct task *task)
+{
+	struct violation seen = about_current_call(task);
+
+	if (task->turn.stage == TURN_RUNNING)
+		return;
+	if (task->turn.stage == TURN_TIMED_OUT) {
+		seen.verdict = VERDICT_SERIALIZE;
+		seen.phase = task->turn.phase;
+		report_call(task, &seen, task->turn.rule, OUTCOME_TIMED_OUT);
+		registers_skip_call(task, ETIMEDOUT);
+	} else {
+		/* Let the signal in. If the thread lives, it asks again, with its clock still running. */
+		task->interrupted = task->call;
+		task->waited_since = task->turn.since;
+		registers_skip_call(task, AGAIN);
+	}
+	turns_leave(task);
 }
 
 static void on_entry(struct task *task, const struct __ptrace_syscall_info *info)
 {
 	bool from_filter = info->op == PTRACE_SYSCALL_INFO_SECCOMP;
-	struct call call = {
+	struct process *process = task->process;
+	struct call *call = &task->call;
+
+	if (!from_filter)
+		waits_on_entry(task);
+	/* A call can stop twice: for ptrace, and then for a filter. One judgement is enough. */
+	if (from_filter ? task->state->held : process->filtered && !plan.options.sees_every_call)
+		return;
+	*call = (struct call){
 		.ip = info->instruction_pointer,
 		.nr = info->entry.nr,
 		.foreign = info->arch != AUDIT_ARCH_X86_64,
 	};
-
-	/* A call can stop twice: for ptrace, and then for a filter. One judgement is enough. */
-	if (from_filter ? task->state->held : task->process->filtered)
-		return;
-	memcpy(call.args, info->entry.args, sizeof(call.args));
+	memcpy(call->args, info->entry.args, sizeof(call->args));
+	task->stack = info->stack_pointer;
 	task->state->held = true;
-	if (!call.foreign)
-		phases_on_call(task, &call);
-	if (!from_filter && !call.foreign && inject_begin(task))
-		return;
-	if (task->process->state->phase != NO_PHASE)
-		enforce(task, &call);
+	if (!call->foreign)
+		phases_on_call(task, call);
+	/* A process that the filter has caught must not get a held call in first. */
+	backend_collect();
+	if (process->state->killed)
+		registers_skip_call(task, EPERM);
+	else if (process->state->phase != NO_PHASE && (from_filter || call->foreign || !inject_begin(task)))
+		enforce(task);
 }
 
 static void on_exit_from_call(struct task *task, long result)
 {
 	struct process *process = task->process;
 
+	waits_on_exit(task, result);
 	if (process->injector == task) {
 		inject_finish(task, result);
 	} else if (task->answer) {
-		SET_REGISTER(task, rax, -task->answer);
-		if (task->restores_rsi)
-			SET_REGISTER(task, rsi, task->saved.rsi);
+		registers_answer(task);
+	} else if (task->state->held && result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) {
+		task->interrupted = task->call;
+		task->waited_since = 0;
 	} else if (task->maps_code && !ranges_refresh(task)) {
 		SAY_ONCE("warning: process %d loaded code that syslace may not inspect without "
 			 "CAP_SYS_PTRACE, so origins are not enforced in it", process->pid);
 		process->state->origins_unknown = true;
 	}
+	turns_leave(task);
 	task->answer = 0;
 	task->maps_code = false;
 	task->state->held = false;
@@ -167,7 +233,10 @@ void calls_on_detection(const struct violation *violation)
 
 	if (!task || !task->process)
 		return;
-	report_call(task->process, violation, plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_AFTER);
+	/* The kernel may have skipped the call that came between. */
+	if (violation->verdict == VERDICT_FLOW && backend_skips() != violation->skips)
+		return;
+	report_call(task, violation, NULL, plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_AFTER);
 	if (!plan.options.audit)
 		calls_kill(task->process);
 }

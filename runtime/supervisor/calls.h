@@ -6,6 +6,8 @@
 
 /* At a ptrace stop on entry or exit, or at a stop that a filter asked for. */
 void calls_on_stop(struct task *task);
+/* The call's wait for its turn is over. */
+void calls_on_wake(struct task *task);
 /* A violation that the eBPF filter saw. */
 void calls_on_detection(const struct violation *violation);
 void calls_kill(struct process *process);

@@ -9,16 +9,21 @@
 
 #include "backend.h"
 #include "calls.h"
+#include "flow.h"
 #include "message.h"
 #include "phases.h"
 #include "plan.h"
 #include "report.h"
 #include "signals.h"
+#include "timer.h"
+#include "turns.h"
+#include "waits.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
-#define UNCLAIMED_SECONDS 5
+#define UNCLAIMED_PATIENCE (5 * SECOND)
+#define UNCLAIMED_CHECK_INTERVAL (200 * MILLISECOND)
 /* So that a busy tree cannot keep signals waiting. */
-#define STOPS_PER_TURN 256
+#define STOPS_IN_A_ROW 256
 
 static struct process *command;
 static bool command_has_begun;
@@ -29,11 +34,15 @@ static void on_stop(struct task *task, int status);
 static void resume(struct task *task, int signal)
 {
 	const struct process *process = task->process;
-	bool sees_every_call = !process->filtered && process->state->phase != NO_PHASE;
+	bool sees_every_call = (!process->filtered || plan.options.sees_every_call) &&
+			       process->state->phase != NO_PHASE;
+	bool stops_at_calls = sees_every_call || task->state->held || task->wait.stage;
 
 	phases_arm(task);
 	task->covered_phase = process->filtered ? process->state->phase : NO_PHASE;
-	ptrace(sees_every_call || task->state->held ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, signal);
+	if (!stops_at_calls)
+		task->wait.began = 0;
+	ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, signal);
 }
 
 static pid_t event_tid(const struct task *task)
@@ -62,6 +71,8 @@ static void on_spawn(struct task *creator)
 	pid_t tid = event_tid(creator);
 	struct task *task;
 
+	/* The rest of a vfork only waits for the child, which may need a turn itself. */
+	turns_leave(creator);
 	if (!tid || !is_traced(tid))
 		return;
 	task = task_find(tid) ?: task_create(tid);
@@ -70,11 +81,10 @@ static void on_spawn(struct task *creator)
 		bool filtered = process->filtered && creator->covered_phase == process->state->phase;
 
 		process = process_create(tid, process);
-		process->filtered = filtered;
+		process_set_filtered(process, filtered);
 		process_open_files(process);
 	}
 	task_join(task, process, creator);
-	backend_mark(tid, task_state_index(task));
 	if (task->early_status) {
 		unclaimed--;
 		on_stop(task, task->early_status);
@@ -87,14 +97,19 @@ static void on_exec(struct task *task)
 	struct task *former = task_find(event_tid(task));
 	char path[PATH_MAX];
 
+	/* What the old image did is reported under its name. */
+	backend_collect();
 	/* A thread that execs takes over the leader's ID. */
 	if (former && former != task)
 		task_destroy(former);
 	task->process->injector = NULL;
-	*task->state = (struct thread_state){ .process = task->state->process, .previous = NO_ROW };
+	turns_leave(task);
+	task->state->previous = NO_ROW;
+	task->state->handlers = task->state->held = task->state->suspended = 0;
+	task->wait.stage = WAIT_NONE;
 	task->maps_code = task->has_breakpoints = false;
-	task->answer = 0;
-	if (!phases_begin_image(task, path, sizeof(path))) {
+	task->answer = task->unhandled_signal = 0;
+	if (!phases_begin_image(task, path)) {
 		if (!command_has_begun)
 			die("the command started %s, which the profile does not cover; add it with --exec", path);
 		if (old_phase != NO_PHASE)
@@ -104,6 +119,18 @@ static void on_exec(struct task *task)
 			calls_kill(task->process);
 	}
 	command_has_begun = true;
+}
+
+/* Returns the signal to deliver, or 0. */
+static int on_signal(struct task *task, int signal)
+{
+	if (signal == SIGTRAP && phases_on_trap(task))
+		return 0;
+	signal = signals_on_delivery(task, signal);
+	waits_on_signal(task, signal);
+	if (signal)
+		flow_on_signal(task, signal);
+	return signal;
 }
 
 static void on_stop(struct task *task, int status)
@@ -122,9 +149,12 @@ static void on_stop(struct task *task, int status)
 		on_exec(task);
 	else if (event == PTRACE_EVENT_SECCOMP || signal == SYSCALL_STOP)
 		calls_on_stop(task);
-	else if (!event && !(signal == SIGTRAP && phases_on_trap(task)))
-		to_deliver = signals_on_delivery(task, signal);
-	resume(task, to_deliver);
+	else if (event == PTRACE_EVENT_STOP)
+		waits_on_signal(task, 0);
+	else if (!event)
+		to_deliver = on_signal(task, signal);
+	if (task->turn.stage != TURN_WAITING)
+		resume(task, to_deliver);
 }
 
 static void on_end(struct task *task, const siginfo_t *info)
@@ -177,7 +207,8 @@ static int handle_next(void)
 	} else if (!task) {
 		task = task_create(info.si_pid);
 		task->early_status = status;
-		task->early_since = time(NULL);
+		task->early_since = timer_now();
+		timer_wake_by(task->early_since + UNCLAIMED_CHECK_INTERVAL);
 		unclaimed++;
 	}
 	return 1;
@@ -186,8 +217,31 @@ static int handle_next(void)
 /* Its parent was killed during the fork. It has run no instruction, and has no policy to run under. */
 static void kill_if_unclaimed(struct task *task)
 {
-	if (!task->process && (!all_processes || time(NULL) - task->early_since > UNCLAIMED_SECONDS))
+	if (task->process)
+		return;
+	if (!all_processes || timer_now() - task->early_since > UNCLAIMED_PATIENCE)
 		kill(task->tid, SIGKILL);
+	timer_wake_by(timer_now() + UNCLAIMED_CHECK_INTERVAL);
+}
+
+static void on_timer(bool is_idle)
+{
+	/* While events wait, one of them may be the parent's report. */
+	if (is_idle)
+		tasks_for_each(kill_if_unclaimed);
+	else if (unclaimed)
+		timer_wake_by(timer_now() + UNCLAIMED_CHECK_INTERVAL);
+	turns_on_timer();
+	waits_on_timer();
+	backend_on_timer();
+}
+
+static void resume_woken(void)
+{
+	for (struct task *task; (task = turns_next_woken());) {
+		calls_on_wake(task);
+		resume(task, 0);
+	}
 }
 
 int events_supervise(pid_t command_pid, int signal_fd)
@@ -197,16 +251,18 @@ int events_supervise(pid_t command_pid, int signal_fd)
 
 	command = process_create(command_pid, NULL);
 	task_join(first, command, NULL);
-	backend_mark(command_pid, task_state_index(first));
 	for (;;) {
 		int progress = 1;
 
-		for (int turn = 0; turn < STOPS_PER_TURN && progress > 0; turn++)
+		for (int stops = 0; stops < STOPS_IN_A_ROW && progress > 0; stops++) {
 			progress = handle_next();
+			resume_woken();
+		}
 		if (progress < 0)
 			return exit_status;
-		if (!poll(sources, 2, progress ? 0 : unclaimed ? 200 : -1) && !progress)
-			tasks_for_each(kill_if_unclaimed);
+		poll(sources, 2, progress ? 0 : timer_milliseconds_left());
+		if (timer_rings())
+			on_timer(!progress && !sources[0].revents);
 		if (sources[0].revents)
 			signals_forward(signal_fd, command);
 		if (sources[1].revents)

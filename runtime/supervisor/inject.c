@@ -63,8 +63,8 @@ bool inject_begin(struct task *task)
 	struct process *process = task->process;
 	struct user_regs_struct regs;
 
-	if (process->state->phase == NO_PHASE || process->refuses_filter || process->injector ||
-	    !is_ready(process) || ptrace(PTRACE_GETREGS, task->tid, 0, &task->saved))
+	if (process->filtered || process->refuses_filter || process->injector || !is_ready(process) ||
+	    ptrace(PTRACE_GETREGS, task->tid, 0, &task->saved))
 		return false;
 	regs = task->saved;
 	if (process->filter_address) {
@@ -113,7 +113,7 @@ void inject_finish(struct task *task, long result)
 	else if (process->filter_address && result)
 		give_up(process, EBUSY);
 	else if (process->filter_address)
-		process->filtered = true;
+		process_set_filtered(process, true);
 	else if (write_filter(process, result))
 		process->filter_address = result;
 	else

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "message.h"
+#include "rings.h"
 
 #define TRACE_OPTIONS                                                                       \
 	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | \
@@ -37,6 +38,7 @@ static void __attribute__((noreturn)) become_command(int gate, const char *path,
 		_exit(EXIT_SYSLACE_FAILED);
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		die("cannot set no_new_privs: %m; run 'syslace doctor'");
+	rings_confine();
 	inherit_pid_variable("LISTEN_PID");
 	inherit_pid_variable("WATCHDOG_PID");
 	execv(path, argv);
@@ -52,17 +54,25 @@ static void drop_inherited_descriptors(void)
 
 	dup2(null, STDIN_FILENO);
 	dup2(null, STDOUT_FILENO);
-	if (fcntl(STDERR_FILENO, F_GETFD) < 0)
-		dup2(null, STDERR_FILENO);
 	descriptors = opendir("/proc/self/fd");
 	while (descriptors && (entry = readdir(descriptors))) {
 		int fd = atoi(entry->d_name);
 
-		if (fd > STDERR_FILENO && fd != release_fd && fd != dirfd(descriptors))
+		/* Only our own are close-on-exec. */
+		if (fd > STDERR_FILENO && !(fcntl(fd, F_GETFD) & FD_CLOEXEC))
 			close(fd);
 	}
 	if (descriptors)
 		closedir(descriptors);
+}
+
+void launch_reserve_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		;
+	close(fd);
 }
 
 static void check_proc(void)
@@ -86,9 +96,8 @@ pid_t launch_prepare(const char *path, char **argv)
 		close(gate[1]);
 		become_command(gate[0], path, argv);
 	}
-	release_fd = fcntl(gate[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	release_fd = gate[1];
 	close(gate[0]);
-	close(gate[1]);
 	drop_inherited_descriptors();
 	/* The supervisor keeps two descriptors for each process. */
 	getrlimit(RLIMIT_NOFILE, &files);

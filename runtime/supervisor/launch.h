@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+/* If one of the three is closed, none of our files may take its place. The command finds it closed. */
+void launch_reserve_standard_descriptors(void);
 /* Leaves the caller with no inherited descriptor but standard error. */
 pid_t launch_prepare(const char *path, char **argv);
 void launch_release(pid_t pid);

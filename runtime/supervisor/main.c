@@ -5,12 +5,15 @@
 #include "calls.h"
 #include "events.h"
 #include "launch.h"
+#include "log.h"
 #include "message.h"
 #include "notify.h"
 #include "plan.h"
 #include "ranges.h"
 #include "report.h"
+#include "rules.h"
 #include "signals.h"
+#include "statistics.h"
 
 int main(int argc, char **argv)
 {
@@ -20,16 +23,21 @@ int main(int argc, char **argv)
 	if (argc < 4)
 		die("usage: supervisor PLAN_FD PATH ARGV...; start it through 'syslace run'");
 	plan_load(atoi(argv[1]));
-	notify_name_socket();
-	/* First, so that the command inherits no descriptor, limit or signal mask of ours. */
+	launch_reserve_standard_descriptors();
+	/* While /dev/stdout and the like still name what the user meant. */
+	log_open();
+	statistics_open();
+	notify_listen();
+	/* Early, so that the command inherits no limit or signal mask of ours. */
 	command = launch_prepare(argv[2], argv + 3);
 	signal_fd = signals_open();
-	notify_open_socket();
-	report_open();
 	ranges_init();
+	rules_init();
 	backend_open(calls_on_detection);
 	launch_release(command);
 	status = events_supervise(command, signal_fd);
 	backend_close();
+	report_close();
+	statistics_write();
 	return status;
 }

@@ -1,20 +1,54 @@
 #include "message.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "timer.h"
+
+/* A reader that falls behind must not hold up the program, so it gets this much time in all. */
+#define PATIENCE SECOND
+
+static bool wait_for_room(int fd)
+{
+	static __u64 waited;
+	struct pollfd room = { fd, POLLOUT, 0 };
+	__u64 start;
+
+	if (poll(&room, 1, 0) > 0)
+		return true;
+	start = timer_now();
+	poll(&room, 1, waited < PATIENCE ? (PATIENCE - waited) / MILLISECOND : 0);
+	waited += timer_now() - start;
+	errno = EAGAIN;
+	return room.revents;
+}
+
+bool write_without_stalling(int fd, const char *text, size_t length)
+{
+	/* A pipe that polls as writable has room for PIPE_BUF bytes. */
+	for (ssize_t written; length; text += written, length -= written)
+		if (!wait_for_room(fd) || (written = write(fd, text, length < PIPE_BUF ? length : PIPE_BUF)) <= 0)
+			return false;
+	return true;
+}
+
 static void write_line(const char *prefix, const char *format, va_list arguments)
 {
-	char text[4096];
+	char text[PIPE_BUF];
+	size_t length = sprintf(text, "syslace: %s", prefix);
 
-	vsnprintf(text, sizeof(text), format, arguments);
+	vsnprintf(text + length, sizeof(text) - length, format, arguments);
 	/* A file name must not break the line or drive the terminal. */
-	for (char *at = text; *at; at++)
-		if ((unsigned char)*at < ' ' || *at == 0x7f)
-			*at = '?';
-	dprintf(STDERR_FILENO, "syslace: %s%s\n", prefix, text);
+	for (; text[length]; length++)
+		if ((unsigned char)text[length] < ' ' || text[length] == 0x7f)
+			text[length] = '?';
+	text[length] = '\n';
+	write_without_stalling(STDERR_FILENO, text, length + 1);
 }
 
 void say(const char *format, ...)

@@ -13,6 +13,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The kernel kills the whole tree when the supervisor exits. */
 void die(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
 
+/* Returns false, with errno set, if the text was dropped. */
+bool write_without_stalling(int fd, const char *text, size_t length);
+
 /* calloc that dies on failure. */
 void *allocate(size_t count, size_t size);
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -17,8 +16,6 @@
 #define MAX_MESSAGE 4096
 #define MAX_PIECES 64
 
-static struct sockaddr_un own_address = { .sun_family = AF_UNIX };
-
 static bool is_awaited(void)
 {
 	for (size_t i = 0; i < plan.triggers.count; i++)
@@ -27,32 +24,23 @@ static bool is_awaited(void)
 	return false;
 }
 
-void notify_name_socket(void)
-{
-	unsigned long salt = 0;
-
-	if (getenv("NOTIFY_SOCKET") || !is_awaited())
-		return;
-	if (getrandom(&salt, sizeof(salt), GRND_NONBLOCK) < 0)
-		salt = getpid();
-	snprintf(own_address.sun_path, sizeof(own_address.sun_path), "@syslace-notify-%lx", salt);
-	setenv("NOTIFY_SOCKET", own_address.sun_path, 1);
-}
-
-void notify_open_socket(void)
+void notify_listen(void)
 {
 	/* Nobody reads it, so drop each message: a full queue would block the sender. */
 	struct sock_fprog drop_all = { 1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0) };
-	size_t length = strlen(own_address.sun_path);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	socklen_t size = sizeof(address);
 	int fd;
 
-	if (!length)
+	if (getenv("NOTIFY_SOCKET") || !is_awaited())
 		return;
-	own_address.sun_path[0] = '\0';
 	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	/* Given no name, the kernel picks an abstract one. */
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &drop_all, sizeof(drop_all)) ||
-	    bind(fd, (void *)&own_address, offsetof(struct sockaddr_un, sun_path) + length))
+	    bind(fd, (void *)&address, sizeof(address.sun_family)) || getsockname(fd, (void *)&address, &size))
 		die("cannot open a socket for the notify trigger: %m; set NOTIFY_SOCKET");
+	address.sun_path[0] = '@';
+	setenv("NOTIFY_SOCKET", address.sun_path, 1);
 }
 
 static size_t gather(const struct process *process, __u64 vector, size_t count, char *text)

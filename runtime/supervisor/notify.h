@@ -4,12 +4,8 @@
 
 #include "tree.h"
 
-/*
- * A service sends nothing without NOTIFY_SOCKET. If a trigger waits for the message and there is no
- * manager, the first names a socket in the environment, and the second opens it.
- */
-void notify_name_socket(void);
-void notify_open_socket(void);
+/* A service sends nothing without NOTIFY_SOCKET. So if a trigger needs one, supply it. */
+void notify_listen(void);
 bool notify_says_ready(const struct task *task, const struct call *call);
 
 #endif

@@ -2,12 +2,9 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "images.h"
 #include "message.h"
 #include "notify.h"
 #include "plan.h"
@@ -34,40 +31,16 @@ static const struct plan_trigger *next_trigger(const struct task *task, const st
 
 static void enter_phase(struct process *process, __u32 phase)
 {
+	process_set_filtered(process, false);
 	process->state->phase = phase;
-	process->filtered = false;
 	process->filter_address = 0;
 	process->version++;
 }
 
-static __u32 first_phase_of_image(const struct process *process, char *path, size_t size)
-{
-	struct stat image = {};
-	char link[64];
-	ssize_t length;
-	__u32 file;
-
-	snprintf(link, sizeof(link), "/proc/%d/exe", process->pid);
-	process_borrow_identity(process);
-	length = readlink(link, path, size - 1);
-	stat(link, &image);
-	process_return_identity();
-	if (length < 0) {
-		snprintf(path, size, "a program that syslace may not inspect without CAP_SYS_PTRACE");
-		return NO_PHASE;
-	}
-	path[length] = '\0';
-	file = ranges_identify(path, image.st_dev, image.st_ino);
-	for (size_t i = 0; i < plan.programs.count; i++)
-		if (plan.programs.items[i].file == file)
-			return plan.programs.items[i].first_phase;
-	return NO_PHASE;
-}
-
-bool phases_begin_image(struct task *task, char *path, size_t size)
+bool phases_begin_image(struct task *task, char *path)
 {
 	struct process *process = task->process;
-	__u32 old = process->state->phase, phase = first_phase_of_image(process, path, size);
+	__u32 old = process->state->phase, phase = images_first_phase(process, path);
 	/* A filter outlives exec, and one that names no address still fits. */
 	bool keeps_filter = process->filtered && phase == old && !plan.phases.items[old].patches;
 
@@ -75,7 +48,7 @@ bool phases_begin_image(struct task *task, char *path, size_t size)
 		process->late = true;
 	*process->state = (struct process_state){ .strict = plan.options.strict_init && !process->late };
 	enter_phase(process, phase);
-	process->filtered = keeps_filter;
+	process_set_filtered(process, keeps_filter);
 	process_open_files(process);
 	ranges_refresh(task);
 	return phase != NO_PHASE;

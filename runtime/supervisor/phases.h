@@ -5,7 +5,7 @@
 #include "tree.h"
 
 /* After an exec. Returns false, with the image's path in `path`, if the plan does not cover it. */
-bool phases_begin_image(struct task *task, char *path, size_t size);
+bool phases_begin_image(struct task *task, char *path);
 /* Brings the stopped task's breakpoints up to date. */
 void phases_arm(struct task *task);
 /* Returns false if the SIGTRAP is the program's own. */

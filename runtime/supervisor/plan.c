@@ -38,7 +38,7 @@ void plan_load(int fd)
 	limit = cursor + size;
 	plan.options = *(const struct plan_options *)next_section(sizeof(plan.options), &count);
 	READ_SECTION(plan.strings);
-	READ_SECTION(plan.call_names);
+	READ_SECTION(plan.calls);
 	READ_SECTION(plan.file_paths);
 	READ_SECTION(plan.programs);
 	READ_SECTION(plan.phases);
@@ -49,6 +49,9 @@ void plan_load(int fd)
 	READ_SECTION(plan.transitions);
 	READ_SECTION(plan.origins);
 	READ_SECTION(plan.arguments);
+	READ_SECTION(plan.user_rules);
+	READ_SECTION(plan.selectors);
+	READ_SECTION(plan.ring_operations);
 }
 
 const char *plan_string(__u32 offset)
@@ -59,6 +62,21 @@ const char *plan_string(__u32 offset)
 const char *plan_file_path(__u32 file)
 {
 	return plan_string(plan.file_paths.items[file]);
+}
+
+const char *plan_call_name(__u32 nr)
+{
+	return plan_string(plan.calls.items[nr % CALLS_PER_PHASE].name);
+}
+
+const char *plan_call_signature(__u32 nr)
+{
+	return plan_string(plan.calls.items[nr % CALLS_PER_PHASE].signature);
+}
+
+const struct call_rule *plan_rule_for(__u32 phase, __u32 nr)
+{
+	return &plan.rules.items[phase * CALLS_PER_PHASE + nr % CALLS_PER_PHASE];
 }
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -102,10 +120,15 @@ DECIDE_INLINE bool allows_step(__u32 previous_row, __u32 nr)
 enum verdict plan_decide(const struct process_state *process, const struct thread_state *thread,
 			 const struct call *call)
 {
-	return decide(process, process->phase, thread, call);
+	return decide(process, process->phase, thread, call, 0);
 }
 
 void plan_advance(struct thread_state *thread, __u32 phase, __u32 nr)
 {
 	advance(thread, phase, nr);
+}
+
+void plan_enter_handler(struct thread_state *thread)
+{
+	enter_handler(thread);
 }

@@ -8,13 +8,51 @@
 
 #include "state.h"
 
-/* Every `name` and `path` is an offset into the plan's strings. */
+/* Every name, path and text is an offset into the plan's strings. */
 struct plan_options {
 	__u32 audit;
 	__u32 strict_init;
 	__u32 answer_errno;
+	/* Calls stop in the supervisor even where a filter would allow them. */
+	__u32 sees_every_call;
+	__u32 caches_arguments;
 	__u32 log_path;
+	__u32 statistics_path;
 	__u32 filter_path;
+	/* For a command that the user can paste into a shell. */
+	__u32 quoted_profile, quoted_log;
+};
+
+struct plan_call {
+	__u32 name;
+	/* A letter for each argument, as in policy/x86_64.txt. */
+	__u32 signature;
+};
+
+enum rule_kind {
+	RULE_DENY,
+	/* Answers ENOSYS to a form of a call that would get around a rule. */
+	RULE_HIDE,
+	RULE_LIMIT,
+	RULE_SERIALIZE,
+};
+
+struct plan_rule {
+	__u32 kind;
+	__u32 kills;
+	__u32 count;
+	/* A rate's window, or how long a serialized call may wait. */
+	__u32 milliseconds;
+	__u32 text;
+};
+
+/* The calls in a row that a rule covers. Sorted by row, and then by precedence. */
+struct plan_selector {
+	__u32 row;
+	__u32 rule;
+	/* Serialized calls of different sides exclude each other. */
+	__u32 side;
+	__u32 masks[6], values[6];
 };
 
 struct plan_program {
@@ -64,7 +102,7 @@ struct plan_origin {
 struct plan {
 	struct plan_options options;
 	PLAN_ARRAY(char) strings;
-	PLAN_ARRAY(__u32) call_names;
+	PLAN_ARRAY(struct plan_call) calls;
 	PLAN_ARRAY(__u32) file_paths;
 	PLAN_ARRAY(struct plan_program) programs;
 	PLAN_ARRAY(struct plan_phase) phases;
@@ -75,6 +113,9 @@ struct plan {
 	PLAN_ARRAY(struct successors) transitions;
 	PLAN_ARRAY(struct plan_origin) origins;
 	PLAN_ARRAY(struct argument_key) arguments;
+	PLAN_ARRAY(struct plan_rule) user_rules;
+	PLAN_ARRAY(struct plan_selector) selectors;
+	PLAN_ARRAY(__u32) ring_operations;
 };
 
 extern struct plan plan;
@@ -82,10 +123,20 @@ extern struct plan plan;
 void plan_load(int fd);
 const char *plan_string(__u32 offset);
 const char *plan_file_path(__u32 file);
+/* These take a number or a row. */
+const char *plan_call_name(__u32 nr);
+const char *plan_call_signature(__u32 nr);
+const struct call_rule *plan_rule_for(__u32 phase, __u32 nr);
+
+static inline bool call_is_native(const struct call *call)
+{
+	return !call->foreign && call->nr < CALLS_PER_PHASE;
+}
 
 /* decide.h over the plan's own tables. */
 enum verdict plan_decide(const struct process_state *process, const struct thread_state *thread,
 			 const struct call *call);
 void plan_advance(struct thread_state *thread, __u32 phase, __u32 nr);
+void plan_enter_handler(struct thread_state *thread);
 
 #endif

@@ -1,15 +1,11 @@
 #include "ranges.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <unistd.h>
 
 #include "message.h"
 #include "plan.h"
+#include "procfs.h"
 
 #define DELETED " (deleted)"
 
@@ -62,54 +58,26 @@ __u32 ranges_identify(const char *path, dev_t device, ino_t inode)
 	return NO_FILE;
 }
 
-static void add_line(struct found *found, char *line)
+static void add_mapping(const struct mapping *mapping, void *context)
 {
-	unsigned long start, end, offset, inode;
-	unsigned int major, minor;
+	struct found *found = context;
 	struct code_range *last = found->count ? &found->ranges[found->count - 1] : NULL;
-	char access[5];
-	int path;
-	__u32 file;
+	__u64 start = mapping->start, bias = start - mapping->offset, size = mapping->end - start;
+	__u32 file = ranges_identify(mapping->path, mapping->device, mapping->inode);
 
-	line[strcspn(line, "\n")] = '\0';
-	if (sscanf(line, "%lx-%lx %4s %lx %x:%x %lu %n", &start, &end, access, &offset, &major, &minor,
-		   &inode, &path) != 7 || access[2] != 'x')
-		return;
-	file = ranges_identify(line + path, makedev(major, minor), inode);
 	if (file == NO_FILE)
 		return;
-	if (is_replacement(file, inode)) {
+	if (is_replacement(file, mapping->inode)) {
 		SAY_ONCE("warning: %s was replaced while the command ran, so its origins and triggers "
 			 "are not enforced in new processes; restart the command", plan_file_path(file));
 		file = ANY_FILE;
 	}
-	if (last && last->file == file && last->bias == start - offset && last->start + last->size == start)
-		last->size += end - start;
+	if (last && last->file == file && last->bias == bias && last->start + last->size == start)
+		last->size += size;
 	else if (found->count < MAX_RANGES)
-		found->ranges[found->count++] = (struct code_range){ start, start - offset, end - start, file };
+		found->ranges[found->count++] = (struct code_range){ start, bias, size, file };
 	else
 		found->overflowed = true;
-}
-
-static bool read_maps(const struct task *task, struct found *found)
-{
-	char *line = NULL, path[64];
-	size_t capacity = 0;
-	bool has_lines = false;
-	FILE *maps;
-
-	/* By thread, since the leader may have exited. */
-	snprintf(path, sizeof(path), "/proc/%d/maps", task->tid);
-	maps = fopen(path, "re");
-	if (!maps && !lseek(task->process->maps_fd, 0, SEEK_SET))
-		maps = fdopen(fcntl(task->process->maps_fd, F_DUPFD_CLOEXEC, 0), "r");
-	if (!maps)
-		return false;
-	for (; getline(&line, &capacity, maps) > 0; has_lines = true)
-		add_line(found, line);
-	free(line);
-	fclose(maps);
-	return has_lines;
 }
 
 static bool contains(const struct code_range *ranges, int count, const struct code_range *range)
@@ -150,7 +118,7 @@ bool ranges_refresh(struct task *task)
 	struct process *process = task->process;
 	struct found found = {};
 
-	if (!read_maps(task, &found))
+	if (!procfs_for_each_mapping(task, add_mapping, &found))
 		return false;
 	process->version++;
 	if (!publish(process->state->ranges, &found)) {

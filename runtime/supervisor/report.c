@@ -1,196 +1,137 @@
 #include "report.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/syscall.h>
 
+#include "denial.h"
+#include "log.h"
 #include "message.h"
-#include "plan.h"
-#include "ranges.h"
+#include "statistics.h"
 
-#define TEXT 2048
-/* A flood of violations must not fill the disk. */
-#define MAX_LINES_SAID 100
-#define MAX_LINES_LOGGED 100000
+#define MAX_EXPLAINED 100
+/* Repeats have limits of their own, so that a flood of one violation cannot hide another. */
+#define MAX_CASES 2000
+#define MAX_REPEATS_OF_A_CASE 1000
+#define MAX_REPEATS 10000
+#define SLOTS 4096
 
-struct entry {
-	char call[32];
-	char origin[TEXT];
-	const char *rule, *phase, *program, *previous;
-	pid_t pid, tid;
-	enum outcome outcome;
-	const __u64 *args;
+/* Violations of one rule, by one call, from one instruction. */
+struct violation_case {
+	__u64 key, count;
+	struct place place;
 };
 
-static const char *const rule_names[] = {
+static const char *const kinds[] = {
 	[VERDICT_UNSEEN] = "unseen", [VERDICT_SET] = "set",   [VERDICT_ARGUMENT] = "argument",
-	[VERDICT_ORIGIN] = "origin", [VERDICT_FLOW] = "flow",
+	[VERDICT_ORIGIN] = "origin", [VERDICT_FLOW] = "flow", [VERDICT_LIMIT] = "limit",
+	[VERDICT_DENY] = "deny",     [VERDICT_SERIALIZE] = "serialize",
 };
 
-static const char *const outcome_texts[] = {
-	[OUTCOME_KILLED_BEFORE] = "prevented, and the process killed",
-	[OUTCOME_REFUSED] = "prevented with EPERM",
-	[OUTCOME_KILLED_AFTER] = "the process was killed, but the call may have run",
-	[OUTCOME_LET_THROUGH] = "let through (--audit)",
-};
+static struct violation_case *slots[SLOTS];
+static __u64 cases, repeats, explained, left_out;
 
-static FILE *log_file;
-/* By row, a bit for each verdict that standard error has already had. */
-static __u8 *already_said;
-
-void report_open(void)
+static __u64 mix(__u64 hash, __u64 value)
 {
-	const char *path = plan_string(plan.options.log_path);
-
-	already_said = allocate(plan.rules.count, 1);
-	if (*path && !(log_file = fopen(path, "ae")))
-		die("cannot open the log %s: %m; pick another place", path);
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
+	return hash ^ hash >> 32;
 }
 
-static void log_string(const char *key, const char *text)
+static __u64 key_of(const struct report *report)
 {
-	fprintf(log_file, ", \"%s\": \"", key);
-	for (const unsigned char *at = (const void *)text; *at; at++) {
-		/* Bytes outside ASCII go as Python's surrogate escapes, which any name survives. */
-		if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-			fprintf(log_file, "\\u%04x", *at < 0x80 ? *at : 0xdc00 + *at);
-		else
-			fputc(*at, log_file);
+	const struct violation *violation = report->violation;
+	const struct call *call = &violation->call;
+	__u64 key = mix(mix(mix(1, violation->phase), call->nr), violation->verdict);
+
+	for (const char *at = report->image; at && *at; at++)
+		key = mix(key, *at);
+	for (int i = 0; violation->verdict == VERDICT_ARGUMENT && i < 6; i++)
+		key = mix(key, call->args[i] & plan_rule_for(violation->phase, call->nr)->masks[i]);
+	if (violation->verdict == VERDICT_FLOW)
+		key = mix(key, violation->previous);
+	/* The place within a page is the same in every process. */
+	return violation->verdict == VERDICT_UNSEEN ? key : mix(key, call->ip % 4096);
+}
+
+/* NULL once there are too many. */
+static struct violation_case *case_of(__u64 key)
+{
+	size_t at = key % SLOTS;
+
+	while (slots[at] && slots[at]->key != key)
+		at = (at + 1) % SLOTS;
+	if (!slots[at] && cases < MAX_CASES) {
+		slots[at] = allocate(1, sizeof(**slots));
+		slots[at]->key = key;
+		cases++;
 	}
-	fputc('"', log_file);
+	return slots[at];
 }
 
-static void log_entry(const struct entry *entry)
+static void fill_in_names(struct report *report)
 {
-	static int lines;
+	const struct plan_phase *phase = &plan.phases.items[report->violation->phase];
+	const struct call *call = &report->violation->call;
 
-	if (!log_file)
-		return;
-	if (lines >= MAX_LINES_LOGGED) {
-		SAY_ONCE("warning: the log has had %d lines from this run, and gets no more", lines);
-		return;
-	}
-	lines++;
-	fprintf(log_file, "{\"version\": 1, \"pid\": %d, \"tid\": %d", entry->pid, entry->tid);
-	log_string("syscall", entry->call);
-	log_string("rule", entry->rule);
-	log_string("phase", entry->phase);
-	log_string("program", entry->program);
-	log_string(entry->args ? "origin" : "image", entry->origin);
-	if (entry->previous)
-		log_string("previous", entry->previous);
-	for (int i = 0; entry->args && i < 6; i++)
-		fprintf(log_file, "%s%llu%s", i ? ", " : ", \"args\": [", entry->args[i], i == 5 ? "]" : "");
-	fprintf(log_file, ", \"prevented\": %s}\n", entry->outcome <= OUTCOME_REFUSED ? "true" : "false");
-	if (fflush(log_file))
-		SAY_ONCE("warning: cannot write the log: %m");
-}
-
-static void say_violation(const struct entry *entry, const char *reason, const char *remedy)
-{
-	static int lines;
-
-	if (lines++ < MAX_LINES_SAID)
-		say("violation of the %s rule: %s in phase %s of %s (pid %d) %s; %s. If it is legitimate, %s",
-		    entry->rule, entry->call, entry->phase, entry->program, entry->pid, reason,
-		    outcome_texts[entry->outcome], remedy);
+	report->kind = kinds[report->violation->verdict];
+	report->phase = plan_string(phase->name);
+	report->program = plan_file_path(plan.programs.items[phase->program].file);
+	if (call_is_native(call))
+		snprintf(report->call, sizeof(report->call), "%s", plan_call_name(call->nr));
 	else
+		snprintf(report->call, sizeof(report->call), "%s_%u", call->foreign ? "i386" : "x32",
+			 call->nr & 0x3fffffff);
+}
+
+static void publish(struct report *report)
+{
+	const struct violation *violation = report->violation;
+	struct violation_case *known = case_of(key_of(report));
+	bool is_first = known && !known->count++, is_tolerated = violation->verdict == VERDICT_UNSEEN;
+	bool kills = report->outcome == OUTCOME_KILLED_BEFORE || report->outcome == OUTCOME_KILLED_AFTER;
+
+	statistics.violations += !is_tolerated;
+	if (!known || (!is_first && (is_tolerated || known->count > MAX_REPEATS_OF_A_CASE ||
+				     repeats++ >= MAX_REPEATS))) {
+		left_out += !is_tolerated;
+		return;
+	}
+	fill_in_names(report);
+	if (is_first && !report->image)
+		places_describe(report->task, violation->call.ip - SYSCALL_LENGTH, &known->place);
+	report->place = &known->place;
+	log_write(report);
+	if (is_tolerated)
+		say("warning: start-up called %s, which the traced run did not; "
+		    "it is allowed unless --strict-init is given", report->call);
+	else if ((is_first || kills) && explained++ < MAX_EXPLAINED)
+		denial_explain(report);
+	else if (explained > MAX_EXPLAINED)
 		SAY_ONCE("further violations go to --log only");
 }
 
-static const char *name_of(__u32 nr)
+void report_call(const struct task *task, const struct violation *violation, const struct plan_rule *rule,
+		 enum outcome outcome)
 {
-	return plan_string(plan.call_names.items[nr % CALLS_PER_PHASE]);
-}
-
-static struct entry entry_in_phase(__u32 phase, pid_t pid, pid_t tid, enum outcome outcome)
-{
-	const struct plan_phase *planned = &plan.phases.items[phase];
-
-	return (struct entry){
-		.phase = plan_string(planned->name),
-		.program = plan_file_path(plan.programs.items[planned->program].file),
-		.pid = pid,
-		.tid = tid,
-		.outcome = outcome,
-	};
-}
-
-static void describe_call(struct entry *entry, const struct process *process, const struct call *call)
-{
-	__u64 address = call->ip - SYSCALL_LENGTH;
-	const struct code_range *range = ranges_holding(process->state, address);
-
-	if (call->foreign || call->nr >= CALLS_PER_PHASE)
-		snprintf(entry->call, sizeof(entry->call), "%s_%u", call->foreign ? "i386" : "x32",
-			 call->nr & 0x3fffffff);
-	else
-		snprintf(entry->call, sizeof(entry->call), "%s", name_of(call->nr));
-	if (range && range->file != ANY_FILE)
-		snprintf(entry->origin, TEXT, "%s+%#llx", plan_file_path(range->file), address - range->bias);
-	else
-		snprintf(entry->origin, TEXT, "%#llx", address);
-	entry->args = call->args;
-}
-
-static void explain(const struct entry *entry, const struct violation *violation, __u32 row)
-{
-	const struct call_rule *rule = &plan.rules.items[row];
-	const char *remedy = "learn again with a workload that does this, or name the plug-in with --library";
-	char reason[2 * TEXT];
-	int length = snprintf(reason, sizeof(reason), "from %s ", entry->origin), index = 0;
-	char *rest = reason + length;
-	size_t room = sizeof(reason) - length;
-
-	if (violation->verdict == VERDICT_ORIGIN) {
-		snprintf(rest, room, "is allowed only from the instructions that the profile lists");
-	} else if (violation->verdict == VERDICT_FLOW) {
-		snprintf(rest, room, "cannot follow %s", entry->previous ?: "anything but a signal handler");
-	} else if (violation->verdict == VERDICT_ARGUMENT) {
-		while (index < 5 && !rule->masks[index])
-			index++;
-		snprintf(rest, room, "is not allowed with %#llx as argument %d", entry->args[index], index);
-	} else if (rule->standing == CALL_UNSEEN && !violation->call.foreign) {
-		snprintf(rest, room, "was not seen in the traced start-up");
-		remedy = "learn again from a start like this one, or drop --strict-init";
-	} else {
-		snprintf(rest, room, "is not in that phase's set");
-	}
-	say_violation(entry, reason, remedy);
-}
-
-void report_call(const struct process *process, const struct violation *violation, enum outcome outcome)
-{
-	struct entry entry = entry_in_phase(violation->phase, process->pid, violation->tid, outcome);
-	__u32 row = violation->phase * CALLS_PER_PHASE + violation->call.nr % CALLS_PER_PHASE;
-	bool is_repeat = already_said[row] & 1 << violation->verdict;
-
-	already_said[row] |= 1 << violation->verdict;
-	if (is_repeat && violation->verdict == VERDICT_UNSEEN)
-		return;
-	describe_call(&entry, process, &violation->call);
-	entry.rule = rule_names[violation->verdict];
-	if (violation->previous != NO_ROW)
-		entry.previous = name_of(violation->previous);
-	log_entry(&entry);
-	if (violation->verdict == VERDICT_UNSEEN)
-		say("warning: start-up called %s, which the traced run did not; "
-		    "it is allowed unless --strict-init is given", entry.call);
-	else if (!is_repeat || outcome == OUTCOME_KILLED_BEFORE || outcome == OUTCOME_KILLED_AFTER)
-		explain(&entry, violation, row);
+	publish(&(struct report){ .task = task, .violation = violation, .rule = rule, .outcome = outcome });
 }
 
 void report_exec(const struct task *task, __u32 old_phase, const char *path, enum outcome outcome)
 {
-	struct entry entry = entry_in_phase(old_phase, task->process->pid, task->tid, outcome);
-	char reason[2 * TEXT];
+	struct violation violation = {
+		.call.nr = SYS_execve,
+		.tid = task->tid,
+		.phase = old_phase,
+		.previous = NO_ROW,
+		.verdict = VERDICT_SET,
+	};
 
-	entry.rule = rule_names[VERDICT_SET];
-	strcpy(entry.call, "execve");
-	snprintf(entry.origin, TEXT, "%.*s", TEXT - 1, path);
-	snprintf(reason, sizeof(reason), "started %s, which the profile does not cover", entry.origin);
-	log_entry(&entry);
-	say_violation(&entry, reason, "add that program with --exec");
+	publish(&(struct report){ .task = task, .violation = &violation, .image = path, .outcome = outcome });
+}
+
+void report_close(void)
+{
+	if (left_out)
+		say("warning: of %llu violations, %llu were too many to report", statistics.violations,
+		    left_out);
 }

@@ -1,18 +1,15 @@
 #include "signals.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backend.h"
 #include "message.h"
+#include "timer.h"
 
-#define COPY_MILLISECONDS 200
-/* The kernel's own code for a call that it restarts if no handler runs. */
-#define ERESTARTNOHAND 514L
+#define COPY_INTERVAL (200 * MILLISECOND)
 
 /* By signal, who last sent it to the supervisor. */
 static pid_t senders[NSIG];
@@ -56,14 +53,12 @@ void signals_on_command_state(bool stopped)
 static bool is_second_copy(struct process *process, const siginfo_t *info)
 {
 	struct delivery before = process->last_delivery, now = { .signal = info->si_signo };
-	struct timespec clock;
 
-	clock_gettime(CLOCK_MONOTONIC, &clock);
-	now.milliseconds = clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
+	now.time = timer_now();
 	now.forwarded = info->si_pid == getpid();
 	now.sender = now.forwarded ? senders[now.signal] : info->si_pid;
 	if (before.signal == now.signal && before.sender == now.sender &&
-	    before.forwarded != now.forwarded && now.milliseconds - before.milliseconds < COPY_MILLISECONDS) {
+	    before.forwarded != now.forwarded && now.time - before.time < COPY_INTERVAL) {
 		process->last_delivery.signal = 0;
 		return true;
 	}
@@ -71,23 +66,23 @@ static bool is_second_copy(struct process *process, const siginfo_t *info)
 	return false;
 }
 
-/* ptrace wakes a thread even for a signal that it ignores, and epoll does not restart by itself. */
-static void restart_unless_handled(const struct task *task)
+/* The eBPF filter stops a thread that it has reported. */
+static bool is_suspension(struct task *task, const siginfo_t *info)
 {
-	struct user_regs_struct regs;
-
-	if (!ptrace(PTRACE_GETREGS, task->tid, 0, &regs) && (long)regs.rax == -EINTR &&
-	    (regs.orig_rax == SYS_epoll_wait || regs.orig_rax == SYS_epoll_pwait) && (int)regs.r10 < 0)
-		ptrace(PTRACE_POKEUSER, task->tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
+	if (info->si_signo != SIGSTOP || info->si_code != SI_KERNEL || !task->state->suspended)
+		return false;
+	backend_collect();
+	task->state->suspended = false;
+	return true;
 }
 
 int signals_on_delivery(struct task *task, int signal)
 {
 	siginfo_t info;
 
-	restart_unless_handled(task);
-	if (!ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) && info.si_code == SI_USER &&
-	    is_second_copy(task->process, &info))
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info))
+		return signal;
+	if (is_suspension(task, &info) || (info.si_code == SI_USER && is_second_copy(task->process, &info)))
 		return 0;
 	return signal;
 }

@@ -10,7 +10,7 @@ int signals_open(void);
 void signals_forward(int fd, const struct process *command);
 /* The command's process has stopped or gone on. */
 void signals_on_command_state(bool stopped);
-/* Returns the signal to deliver, or 0 if it is the second copy of one. */
+/* Returns the signal to deliver, or 0 if it is the second copy of one, or not for the program. */
 int signals_on_delivery(struct task *task, int signal);
 
 #endif

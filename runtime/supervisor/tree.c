@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "backend.h"
 #include "message.h"
+#include "plan.h"
+#include "turns.h"
 
 #define BUCKETS 4096
 
@@ -62,15 +65,15 @@ void task_join(struct task *task, struct process *process, const struct task *cr
 {
 	task->process = process;
 	task->state = &backend.threads[pool_take(&thread_pool, backend.max_threads, "threads")];
-	*task->state = creator ? *creator->state : (struct thread_state){ .previous = NO_ROW };
-	task->state->process = process->state - backend.processes;
-	task->state->held = false;
+	*task->state = (struct thread_state){
+		.process = process->state - backend.processes,
+		.previous = creator ? creator->state->previous : NO_ROW,
+		.interrupted = creator ? creator->state->interrupted : NO_ROW,
+		.handlers = creator ? creator->state->handlers : 0,
+		.skips = creator ? creator->state->skips : 0,
+	};
 	process->threads++;
-}
-
-__u32 task_state_index(const struct task *task)
-{
-	return task->state - backend.threads;
+	backend_mark(task->tid, task->state);
 }
 
 static void close_files(struct process *process)
@@ -98,8 +101,9 @@ void task_destroy(struct task *task)
 		link = &(*link)->next;
 	*link = task->next;
 	if (process) {
-		backend_unmark(task->tid);
-		pool_return(&thread_pool, task_state_index(task));
+		turns_leave(task);
+		backend_unmark(task->tid, task->state);
+		pool_return(&thread_pool, task->state - backend.threads);
 		if (process->injector == task)
 			process->injector = NULL;
 		if (!--process->threads)
@@ -178,6 +182,20 @@ void process_open_files(struct process *process)
 bool process_read(const struct process *process, __u64 address, void *buffer, size_t size)
 {
 	return pread(process->memory_fd, buffer, size, address) == (ssize_t)size;
+}
+
+bool process_read_text(const struct process *process, __u64 address, char *text, size_t size)
+{
+	ssize_t length = pread(process->memory_fd, text, size - 1, address);
+
+	text[length > 0 ? length : 0] = '\0';
+	return (ssize_t)strlen(text) < length;
+}
+
+void process_set_filtered(struct process *process, bool filtered)
+{
+	process->filtered = filtered;
+	process->state->origins_filtered = filtered && plan.phases.items[process->state->phase].patches;
 }
 
 bool process_has_living_parent(const struct process *process)

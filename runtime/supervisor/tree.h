@@ -13,7 +13,7 @@ struct delivery {
 	int signal;
 	pid_t sender;
 	bool forwarded;
-	long milliseconds;
+	__u64 time;
 };
 
 struct process {
@@ -38,6 +38,25 @@ struct process {
 	struct process *next, **link;
 };
 
+/* A serialized call's place in the queue. */
+struct turn {
+	enum { TURN_NONE, TURN_WAITING, TURN_RUNNING, TURN_TIMED_OUT, TURN_INTERRUPTED } stage;
+	__u32 phase;
+	struct call call;
+	const struct plan_rule *rule;
+	__u64 since;
+	bool signalled;
+	struct task *next;
+};
+
+/* A timed wait that the supervisor has started again. */
+struct wait {
+	enum { WAIT_NONE, WAIT_RESTARTING, WAIT_RESUMED, WAIT_INTERRUPTED } stage;
+	/* `began` is 0 unless the supervisor saw the thread's last call begin. */
+	__u64 began, deadline;
+	long result;
+};
+
 struct task {
 	pid_t tid;
 	/* NULL while a new task waits for its parent to report it. */
@@ -45,16 +64,27 @@ struct task {
 	struct thread_state *state;
 	/* The wait status of a first stop that came before the parent's report, and its time. */
 	int early_status;
-	time_t early_since;
+	__u64 early_since;
 	/* The phase whose filter was in place when the task last resumed. */
 	__u32 covered_phase;
 	unsigned int armed_version;
 	bool has_breakpoints;
 	bool maps_code;
-	/* The errno that the current call is to end with, or 0. */
+	/* The call that is held, and the stack pointer there. */
+	struct call call;
+	__u64 stack;
+	/* The errno that it is to end with, AGAIN, or 0. */
 	int answer;
-	/* A register that was changed for the current call, to be put back. */
-	bool restores_rsi;
+	/* The last held call that a signal cut short, and since when it had waited for its turn. */
+	struct call interrupted;
+	__u64 waited_since;
+	/* The last call that was refused as out of order, and the row that it could not follow. */
+	__u32 refused_nr, before_refusal;
+	/* A signal that had no handler when it stopped in the supervisor. */
+	int unhandled_signal;
+	struct turn turn;
+	struct wait wait;
+	/* The registers of a call that was borrowed. */
 	struct user_regs_struct saved;
 	struct task *next;
 };
@@ -63,17 +93,19 @@ extern struct process *all_processes;
 
 struct task *task_find(pid_t tid);
 struct task *task_create(pid_t tid);
-/* Puts `task` in `process`, with a copy of the flow state of `creator` if there is one. */
+/* Puts `task` in `process`, and marks it. It takes its place in the flow from any `creator`. */
 void task_join(struct task *task, struct process *process, const struct task *creator);
 /* Frees the process with its last task. */
 void task_destroy(struct task *task);
-__u32 task_state_index(const struct task *task);
 void tasks_for_each(void (*visit)(struct task *));
 
 /* A copy of `parent`, or with none a process that has no policy yet. */
 struct process *process_create(pid_t pid, const struct process *parent);
 void process_open_files(struct process *process);
 bool process_read(const struct process *process, __u64 address, void *buffer, size_t size);
+/* Returns false if the text cannot be read or had to be cut short. */
+bool process_read_text(const struct process *process, __u64 address, char *text, size_t size);
+void process_set_filtered(struct process *process, bool filtered);
 /* Root without CAP_SYS_PTRACE can look into /proc/PID only as that process's user. */
 void process_borrow_identity(const struct process *process);
 void process_return_identity(void);

@@ -1,0 +1,76 @@
+#include "flow.h"
+
+#include <sys/mman.h>
+
+#include "backend.h"
+#include "plan.h"
+#include "procfs.h"
+#include "ranges.h"
+
+/* Like NO_ROW, but a call that was out of order must not succeed by being tried again. */
+#define AFTER_REFUSAL (NO_ROW - 1)
+
+static bool is_dangerous(__u32 phase, const struct call *call)
+{
+	enum danger danger = plan_rule_for(phase, call->nr)->danger;
+
+	return danger == DANGER_ALWAYS || (danger == DANGER_IF_EXECUTABLE && call->args[2] & PROT_EXEC);
+}
+
+static void note_handler(struct task *task, int signal)
+{
+	bool is_handled = procfs_has_handler(task->tid, signal);
+
+	if (is_handled)
+		plan_enter_handler(task->state);
+	task->unhandled_signal = is_handled ? 0 : signal;
+}
+
+void flow_on_signal(struct task *task, int signal)
+{
+	if (plan.options.sees_every_call)
+		note_handler(task, signal);
+}
+
+void flow_judge(struct task *task, struct violation *seen)
+{
+	bool tracks_flow = backend.sees_calls || plan.options.sees_every_call;
+	const struct process_state *process = task->process->state;
+	struct thread_state thread;
+
+	/* Another thread may have installed a handler just before the signal's delivery. */
+	if (task->unhandled_signal)
+		note_handler(task, task->unhandled_signal);
+	task->unhandled_signal = 0;
+	thread = *task->state;
+	if (thread.previous == AFTER_REFUSAL) {
+		bool is_barred = seen->call.nr == task->refused_nr || is_dangerous(seen->phase, &seen->call);
+
+		thread.previous = is_barred ? task->before_refusal : NO_ROW;
+	}
+	seen->previous = tracks_flow ? thread.previous : NO_ROW;
+	seen->verdict = plan_decide(process, tracks_flow ? &thread : NULL, &seen->call);
+	if (seen->verdict == VERDICT_ORIGIN && ranges_refresh(task))
+		seen->verdict = plan_decide(process, tracks_flow ? &thread : NULL, &seen->call);
+	if (seen->verdict == VERDICT_FLOW && backend_skips() != thread.skips)
+		seen->verdict = VERDICT_ALLOW;
+}
+
+void flow_advance(struct task *task, const struct violation *seen)
+{
+	plan_advance(task->state, seen->phase, seen->call.nr);
+	task->state->skips = backend.known_skips;
+}
+
+void flow_refuse(struct task *task, const struct violation *seen)
+{
+	if (seen->verdict == VERDICT_FLOW) {
+		task->state->previous = AFTER_REFUSAL;
+		task->before_refusal = seen->previous;
+		task->refused_nr = seen->call.nr;
+	} else if (seen->verdict == VERDICT_LIMIT) {
+		flow_advance(task, seen);
+	} else if (task->state->previous != AFTER_REFUSAL) {
+		task->state->previous = NO_ROW;
+	}
+}

@@ -1,0 +1,16 @@
+/* Judges a call by the plan, and keeps each thread's place in the transition matrix. */
+#ifndef SYSLACE_FLOW_H
+#define SYSLACE_FLOW_H
+
+#include "tree.h"
+
+/* Fills in the verdict and the previous call. */
+void flow_judge(struct task *task, struct violation *seen);
+/* The call is made, or fails in a way that the matrix allows for. */
+void flow_advance(struct task *task, const struct violation *seen);
+/* The call got an errno, so the program goes on from a place that the matrix may not know. */
+void flow_refuse(struct task *task, const struct violation *seen);
+/* The signal is about to be delivered. */
+void flow_on_signal(struct task *task, int signal);
+
+#endif
