@@ -18,6 +18,7 @@ EXPERIMENTS = {
     "surface": "the paper's Table 1: calls allowed in each phase",
     "scenarios": "each server, learned from its benchmark, through what an operator does",
     "traced": "what those scenarios break under --mode traced",
+    "tracers": "each tracer's slowdown, and its memory at ten times the length",
 }
 
 

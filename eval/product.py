@@ -29,6 +29,7 @@ __all__ = [
     "learn_server",
     "read_log",
     "server_program",
+    "trace_server",
     "working_backends",
 ]
 
@@ -59,6 +60,16 @@ def learn_server(server: Server, path: Path, *options: str) -> Learned:
         loaded = (site / "ended").stat().st_mtime - (site / "began").stat().st_mtime
         seconds = time.monotonic() - start - loaded
     return Learned(path.absolute(), server_program(server, load_profile(path)), seconds)
+
+
+@contextlib.contextmanager
+def trace_server(server: Server, *options: str) -> Iterator[Site]:
+    """A site whose file `trace` shows the server under its benchmark."""
+    enter_private_network()
+    with server.prepared() as (site, command):
+        workload = f"{server.benchmark} >benchmark.log"
+        site.tool(*SYSLACE, "trace", "-o", "trace", "--workload", workload, *options, "--", *command)
+        yield site
 
 
 def working_backends(report: Report) -> list[str]:

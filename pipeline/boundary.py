@@ -71,15 +71,16 @@ class _Ranking:
         """The call after which least can run.
 
         An inner frame may also be used during start-up, and an outer one begins too early. Frames
-        that are shared with a master are a last resort, and of equals the C library's come last.
+        that are shared with a master are a last resort. So are the C library's, which every
+        upgrade of it would move.
         """
 
-        def rank(call: int) -> tuple[bool, int, bool, int]:
+        def rank(call: int) -> tuple[bool, bool, int, int]:
             depth = rest.stack.index(call)
             return (
                 rest.phase == SERVING and call in self._in_master,
-                self._size_after(rest.stack[depth:]),
                 self._analysis.linked.module_of(call).is_c_library,
+                self._size_after(rest.stack[depth:]),
                 depth,
             )
 

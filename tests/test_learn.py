@@ -1,8 +1,6 @@
-"""What `learn` records, and how it ends when a run goes wrong."""
+"""What `learn` makes of a run."""
 
 import os
-import signal
-import subprocess
 
 import pytest
 
@@ -11,15 +9,10 @@ from support import (
     VISITOR,
     assert_one_line_error,
     compile_program,
-    is_alive,
-    show,
-    started,
     succeed,
     syslace,
-    wait_for,
 )
 from syslace.pipeline import learn, load_profile
-from syslace.tracer import session
 
 
 @pytest.fixture
@@ -27,13 +20,7 @@ def server(tmp_path, monkeypatch):
     """A command that notes its PID in the file `pid`, and then serves."""
     monkeypatch.chdir(tmp_path)
     os.mkfifo("requests")
-    (tmp_path / "old.json").write_text("old")
     return ["sh", "-c", f"echo $$ >pid; exec {compile_program('server.c', tmp_path)}"]
-
-
-def server_is_alive():
-    with open("pid") as pid:
-        return is_alive(int(pid.read()))
 
 
 def test_a_program_with_no_steady_state_has_one_static_phase(tmp_path):
@@ -75,39 +62,6 @@ def test_the_workload_waits_for_a_slow_start(server):
         ["main"],
         ["init", "serving"],
     ]
-
-
-def test_a_failed_workload_learns_nothing(server, tmp_path):
-    result = syslace("learn", "-o", "old.json", "--workload", "exit 3", "--", *server)
-    assert_one_line_error(result, "workload failed with status 3")
-    assert (tmp_path / "old.json").read_text() == "old"
-    assert not server_is_alive()
-
-
-def test_a_command_that_ends_before_the_workload_is_an_error(tmp_path):
-    result = syslace("learn", "--workload", "true", "--", "false", cwd=tmp_path)
-    assert_one_line_error(result, "exited with status 1", "workload never ran")
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_a_server_that_ignores_sigterm_is_killed(server, monkeypatch, caplog):
-    monkeypatch.setattr(session, "_SECONDS_TO_STOP", 1)
-    profile = learn([*server[:2], f"trap '' TERM; {server[2]}"], workload="true")
-    assert "ignored SIGTERM" in caplog.text
-    assert list(profile.programs[1].phases) == ["init", "serving"]
-    assert not server_is_alive()
-
-
-def test_ctrl_c_ends_a_run_with_no_workload(server, tmp_path):
-    # A shell starts background jobs, and so perhaps these tests, with SIGINT ignored.
-    command = ["env", "--default-signal=INT", SYSLACE, "learn", "-o", "p.json", "--", *server]
-    with started(*command, stderr=subprocess.PIPE, start_new_session=True) as run:
-        (tmp_path / "requests").write_text("m")
-        wait_for((tmp_path / "made-while-serving").exists, "the request")
-        os.killpg(run.pid, signal.SIGINT)
-        assert run.wait(60) == 0, run.stderr.read()
-    assert not server_is_alive()
-    assert show("p.json")["phases"]
 
 
 def test_the_default_name_overwrites_nothing(tmp_path):

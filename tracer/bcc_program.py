@@ -79,7 +79,7 @@ def attached(secret: int) -> Iterator[Any]:
     flags = [*_WARNINGS, *(f"-D{n}={int(v)}" for n, v in constants.items())]
     with _stub_headers():
         try:
-            program = import_bcc().BPF(text=source, cflags=flags)
+            program = import_bcc().BPF(text=source.encode(), cflags=flags)
         # bcc raises nothing more specific.
         except Exception as error:
             raise SyslaceError(f"bcc cannot trace here ({error}); use --tracer strace") from None

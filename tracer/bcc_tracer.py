@@ -49,7 +49,7 @@ def start(
     with attached(secret) as program:
         for name, number in NUMBERS.items():
             scalars = sum(1 << index for index in SCALARS[name])
-            kinds = program["call_kinds"]
+            kinds = program[b"call_kinds"]
             kinds[number] = kinds.Leaf(scalars, *CONSTRAINABLE.get(name, (0, 0)))
         try:
             # Descriptors that the user passed on stay open for the command.
@@ -76,7 +76,7 @@ class _Bcc:
         self.first_pid = first.pid
         self._events: list[bytes] = []
         recorder.begin(first.pid, Process(first.pid))
-        program["events"].open_ring_buffer(self._take)
+        program[b"events"].open_ring_buffer(self._take)
 
     def _take(self, _context: object, data: int, size: int) -> int:
         self._events.append(ctypes.string_at(data, size))
@@ -95,8 +95,8 @@ class _Bcc:
                 self._program.ring_buffer_consume()
         if not has_ended:
             return None
-        trace, counts = self._recorder.trace, self._program["counts"]
-        trace.lost_events = self._program["trees"][0].lost
+        trace, counts = self._recorder.trace, self._program[b"counts"]
+        trace.lost_events = self._program[b"trees"][0].lost
         for number, name in NAMES.items():
             if count := counts.sum(number).value:
                 trace.counts[name] = count
@@ -126,16 +126,16 @@ class _Bcc:
             recorder.end(tid)
 
     def calls_under_way(self) -> dict[int, str]:
-        threads = self._program["threads"].values()
+        threads = self._program[b"threads"].values()
         return {
             thread.tid: NAMES[thread.under_way] for thread in threads if thread.under_way in NAMES
         }
 
     def note_settled(self) -> None:
-        self._program["eras"][0] = ctypes.c_uint32(1)
+        self._program[b"eras"][0] = ctypes.c_uint32(1)
 
     def living(self) -> list[int]:
-        return list(dict.fromkeys(thread.pid for thread in self._program["threads"].values()))
+        return list(dict.fromkeys(thread.pid for thread in self._program[b"threads"].values()))
 
 
 def _path_in(event: bytes) -> str | None:

@@ -17,8 +17,9 @@ def descendants(pid: int) -> list[int]:
     children = defaultdict(list)
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            state, parent = _status(int(entry))[:2]
-            if state != "Z":
+            state, parent, *rest = _status(int(entry))
+            # A main thread that has ended is a zombie while the others live.
+            if state != "Z" or int(rest[15]) > 1:
                 children[int(parent)].append(int(entry))
     found = children.pop(pid, [])
     for child in found:

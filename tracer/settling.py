@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from syslace.policy.syscalls import NUMBERS
 from syslace.policy.trace import MILESTONES, SETTLED, SETTLED_AS, Record, Snapshot, Step, Wait
-from syslace.tracer.procfs import processor_seconds, take_snapshot
+from syslace.tracer.procfs import processor_seconds, status_field, take_snapshot
 from syslace.tracer.recorder import Process, Recorder
 from syslace.tracer.waits import CHILD_WAITS, INPUT_WAITS, SLEEPS, WAITS, roles
 
@@ -52,10 +52,12 @@ class Settling:
     def _leaders(self, pending: dict[int, str]) -> dict[Process, int]:
         """Each process's main thread or, if that has ended, one that waits for input."""
         tasks = self._recorder.tasks
-        ranked = sorted(
-            tasks, key=lambda t: (t == tasks[t].process.pid, pending.get(t) in INPUT_WAITS)
-        )
-        return {tasks[tid].process: tid for tid in ranked}
+
+        def rank(tid: int) -> tuple[bool, bool]:
+            is_main = tid == tasks[tid].process.pid and status_field(tid, "State") != "Z"
+            return is_main, pending.get(tid) in INPUT_WAITS
+
+        return {tasks[tid].process: tid for tid in sorted(tasks, key=rank)}
 
     def _has_rested(self, pending: dict[int, str], now: float) -> bool:
         main_calls = {pending.get(tid) for tid in self._leaders(pending).values()}
@@ -109,5 +111,6 @@ class Settling:
         """They began in start-up, and belong to the later phase too."""
         for tid, task in self._recorder.tasks.items():
             if tid in pending and (behind := task.process.milestones) & SETTLED:
-                step = Step(None, pending[tid], None, None)
+                # strace reports a call only when its line is done, so it may be yet to come.
+                step, task.previous = Step(None, pending[tid], None, None), None
                 self._recorder.activity_of(task.process).add(step, Record(behind, behind))

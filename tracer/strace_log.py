@@ -12,8 +12,8 @@ from syslace.policy.syscalls import NUMBERS, SPAWN
 from syslace.policy.text import open_text
 from syslace.policy.trace import MILESTONES, UNNAMED, Activity, Record, Step, Trace
 from syslace.tracer.log_waits import LogWaits
-from syslace.tracer.recorder import Process, Recorder, Task
-from syslace.tracer.strace_lines import Call, Line
+from syslace.tracer.recorder import Process, Recorder
+from syslace.tracer.strace_lines import Call, Line, Superseded
 from syslace.tracer.strace_paths import Resolver
 from syslace.tracer.strace_reader import StraceReader
 from syslace.tracer.strace_stream import bounded_lines, strace_lines
@@ -21,6 +21,7 @@ from syslace.tracer.strace_stream import bounded_lines, strace_lines
 __all__ = ["read_strace_log", "read_strace_logs_by_task"]
 
 _LOG = logging.getLogger("syslace")
+_SUMMARY_HEADING = re.compile(r"% time +seconds ")
 _SUMMARY_ROW = re.compile(r"\s*[\d.,]+\s+[\d.,]+\s+\d+\s+(\d{1,18})\s+(?:\d+\s+)?(\w+)", re.ASCII)
 _OTHER_ENTRY = "System call usage summary for"
 _DAY = 24 * 3600
@@ -53,6 +54,11 @@ def read_strace_logs_by_task(name: str, paths: Mapping[int, str], resolve: Resol
         start(tid)
         while heads:
             now, rank, line, lines = heapq.heappop(heads)
+            # A thread's exec ends in its leader's file, so that must wait for the thread's own.
+            by_tid = line.event.by_tid if isinstance(line.event, Superseded) else None
+            if later := by_tid and [time for time, _, head, _ in heads if head.tid == by_tid]:
+                heapq.heappush(heads, (later[0], next(serial), line, lines))
+                continue
             log.reader.is_in_order = now > 0 and "." in (line.time or "")
             log.reader.feed(line)
             push(lines, now, rank)
@@ -85,21 +91,16 @@ class _Log:
         self._waits = LogWaits(self._recorder)
         self._recorder.on_image_end = self._waits.on_image_end
         self.reader = StraceReader(self._recorder, "", resolve, self._find_program)
-        self.reader.on_event = self._on_event
+        self.reader.on_event = self._waits.on_event
         self._summary: dict[str, int] = {}
-        self._follows_children = False
 
     def _find_program(self, process: Process, path: str | None) -> str:
         return self._resolve(path) if path else process.program or UNNAMED
 
-    def _on_event(self, tid: int, task: Task, line: Line) -> None:
-        self._follows_children |= tid != self.reader.first_pid
-        self._waits.on_event(tid, task, line)
-
     def noting_summary(self, texts: Iterator[str]) -> Iterator[str]:
         is_native = False
         for text in texts:
-            if text.lstrip().startswith("% time"):
+            if _SUMMARY_HEADING.search(text):
                 is_native = is_native or not self._summary
             elif text.startswith(_OTHER_ENTRY):
                 is_native = False
@@ -112,7 +113,8 @@ class _Log:
         self.reader.finish()
         self._waits.on_log_end(self.reader.pending)
         trace = self._recorder.trace
-        if not trace.counts and self._summary:
+        # -C gives both the calls and their summary.
+        if len(self._summary) > 2 * len(trace.counts):
             trace = _from_summary(self._summary)
         if not trace.counts:
             raise SyslaceError(
@@ -133,7 +135,11 @@ class _Log:
             trace.programs = {path: _unordered(a) for path, a in trace.programs.items()}
         if lacks:
             _LOG.info(f"{name} lacks {' and '.join(lacks)}, which analysis supplies")
-        if not self._follows_children and self._recorder.trace is trace and SPAWN & {*trace.counts}:
+        if (
+            not self.reader.follows_children
+            and self._recorder.trace is trace
+            and SPAWN & {*trace.counts}
+        ):
             _LOG.warning(f"{name} lacks the threads and children that it started; use strace -f")
 
 

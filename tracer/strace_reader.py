@@ -17,7 +17,7 @@ __all__ = ["StraceReader"]
 # The first task's ID, until a line gives it away.
 _NAMELESS = 0
 _MAX_EARLY_LINES = 10_000
-_MAX_FADING = 1024
+_MAX_FADING = 256
 _SIGNALS = {known.name: known.value for known in signal.Signals}
 
 
@@ -34,6 +34,7 @@ class StraceReader:
         self._recorder, self._tasks = recorder, recorder.tasks
         self._folder, self._resolve, self._find_program = folder, resolve, find_program
         self.first_pid: int | None = None
+        self.follows_children = False
         self.pending: dict[int, Call] = {}
         # Told of each new task, and of each event before it takes effect.
         self.on_spawn: Callable[[int], None] = lambda _tid: None
@@ -63,6 +64,7 @@ class StraceReader:
         if tid not in self._tasks and not self._admit(tid, line):
             return
         task = self._tasks[tid]
+        self.follows_children |= tid != self.first_pid
         self.on_event(tid, task, line)
         if isinstance(event, Call):
             self._begin_call(tid, task, event)
@@ -178,7 +180,8 @@ class StraceReader:
             self._end(result.value)
             child = self._recorder.spawn(task, result.value, makes_thread(call))
             self._paths.setdefault(child.process, paths.copy())
-            self._let_fade(result.value)
+            if not self.follows_children:
+                self._let_fade(result.value)
             self.on_spawn(result.value)
             self._replay(result.value)
         elif call.name in EXEC:

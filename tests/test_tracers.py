@@ -1,0 +1,177 @@
+"""The two tracers see the same, and each ends cleanly whatever goes wrong."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import (
+    SYSLACE,
+    assert_one_line_error,
+    compile_program,
+    is_alive,
+    machine,
+    started,
+    succeed,
+    syslace,
+    wait_for,
+)
+from syslace.pipeline import learn
+from syslace.pipeline.traces import record
+from syslace.tracer import bcc_program, bcc_tracer, session
+
+
+@pytest.fixture(params=["strace", "bcc"])
+def tracer(request):
+    if request.param == "bcc":
+        machine.require_ebpf()
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(bcc_program, "_WARNINGS", ["-Wall", "-Wextra", "-Werror"])
+
+
+@pytest.fixture(scope="module")
+def binary(tmp_path_factory):
+    return str(compile_program("deterministic.c", tmp_path_factory.mktemp("deterministic")))
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A command that notes its PID in the file `pid`, and then serves."""
+    os.mkfifo("requests")
+    Path("old").write_text("old")
+    return ["sh", "-c", f"echo $$ >pid; exec {compile_program('server.c', tmp_path)}"]
+
+
+def survivors(*names):
+    return [name for name in names if is_alive(int(Path(name).read_text()))]
+
+
+def test_both_tracers_give_the_same_calls_origins_and_arguments(binary):
+    machine.require_ebpf()
+
+    def essence(trace):
+        return {
+            path: ({step[1:] for step in seen.steps}, seen.files, signal.SIGUSR1 in seen.signals)
+            for path, seen in trace.programs.items()
+        }
+
+    # A stranger's calls must stay out of the trace.
+    with started("sh", "-c", "while :; do sync /dev/null; done", stderr=subprocess.DEVNULL):
+        by_strace, by_bcc = (record([binary], None, name) for name in ("strace", "bcc"))
+    assert essence(by_bcc) == essence(by_strace)
+    assert list(by_bcc.programs) == [binary, "/usr/bin/true"]
+    assert by_bcc.unknown_calls == by_strace.unknown_calls == {"1000"}
+    for trace in (by_strace, by_bcc):
+        values = {step.call: seen.values for step, seen in trace.programs[binary].steps.items()}
+        assert (values["umask"], values["mkdir"]) == ({0: {signal.SIGUSR1}}, {1: {0o755}})
+
+
+def test_bcc_loses_nothing_of_five_million_calls(binary):
+    machine.require_ebpf()
+    trace = record([binary, "5000000", "300"], None, "bcc")
+    assert (trace.lost_events, trace.counts["getppid"], trace.counts["getpgid"]) == (0, 5e6, 300)
+    assert "mkdir" in {step.call for step in trace.programs[binary].steps}
+
+
+def test_bcc_works_inside_a_pid_namespace(server):
+    machine.require_ebpf()
+    command = ["learn", "-o", "p.json", "--tracer", "bcc", "--workload", "true", "--", *server]
+    result = succeed("unshare", "--pid", "--fork", "--mount-proc", SYSLACE, *command)
+    assert "the serving phase begins at" in result.stderr
+
+
+def test_lost_events_are_counted_and_never_used_silently(binary, monkeypatch, caplog):
+    machine.require_ebpf()
+    monkeypatch.setattr(bcc_program, "_RING_PAGES", 1)
+    wait = bcc_tracer._Bcc.advance
+    # A reader that comes only when the command has ended.
+    monkeypatch.setattr(bcc_tracer._Bcc, "advance", lambda s, t: (s._first.wait(), wait(s, t))[1])
+    profile = learn([binary], tracer="bcc")
+    assert "events, so it may lack calls" in caplog.text
+    assert any("that the trace lost" in assumption for assumption in profile.assumptions)
+
+
+def test_a_saved_trace_that_lost_events_says_so(binary):
+    succeed(SYSLACE, "trace", "--", binary)
+    document = json.loads(Path("deterministic.trace").read_text())
+    Path("lossy").write_text(json.dumps(document | {"lost_events": 7}))
+    assert "lossy lost 7 events" in succeed(SYSLACE, "generate", binary, "--trace", "lossy").stderr
+    refused = syslace("generate", binary, "--trace", "lossy", "--mode", "traced")
+    assert (refused.returncode, refused.stdout) == (1, "")
+
+
+def test_other_entries_are_not_taken_for_native_calls(tracer, tmp_path):
+    command = [str(compile_program("other_entries.c", tmp_path))]
+    if subprocess.run(command).returncode:
+        pytest.skip("the kernel has no i386 entry")
+    trace = record(command, None, tracer)
+    assert trace.unknown_calls == {"i386_20", "x32_39", "4294967295"}
+    assert trace.counts.keys().isdisjoint(["getpid", "writev"])
+
+
+def test_a_saved_trace_gives_the_profile_that_learning_gives(server, tracer):
+    options = ["--tracer", tracer, "--workload", "printf x >requests; sleep 0.2"]
+    succeed(SYSLACE, "learn", "-o", "learned", *options, "--", "./server")
+    succeed(SYSLACE, "trace", *options, "--", "env", "SECRET=hunter2", "./server")
+    succeed(SYSLACE, "generate", "server", "--trace", "env.trace", "-o", "later")
+    learned, later = (json.loads(Path(name).read_text()) for name in ("learned", "later"))
+    assert learned["programs"][0] == later["programs"][0] | {
+        "startup_counts": learned["programs"][0]["startup_counts"]
+    }
+    assert str(int.from_bytes(b"=hunter2", "little")) not in Path("env.trace").read_text()
+
+
+def test_a_command_that_cannot_start(tracer):
+    Path("garbage").write_bytes(b"\x7fELF, and no more")
+    Path("garbage").chmod(0o755)
+    result = syslace("trace", "--tracer", tracer, "--", "./garbage")
+    assert result.returncode == 1
+    assert "could not be started" in result.stderr.splitlines()[-1]
+    assert not Path("garbage.trace").exists()
+
+
+def test_a_command_that_ends_before_the_workload(tracer, tmp_path):
+    result = syslace("learn", "--tracer", tracer, "--workload", "true", "--", "false")
+    assert_one_line_error(result, "exited with status 1", "workload never ran")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_failed_workload_learns_nothing(server, tracer):
+    workload = "sleep 60 & echo $! >background; exit 3"
+    result = syslace(
+        "learn", "-o", "old", "--tracer", tracer, "--workload", workload, "--", *server
+    )
+    assert_one_line_error(result, "workload failed with status 3")
+    assert Path("old").read_text() == "old"
+    assert survivors("pid", "background") == []
+
+
+def test_a_server_that_ignores_sigterm_is_killed(server, tracer, monkeypatch, caplog):
+    monkeypatch.setattr(session, "_SECONDS_TO_STOP", 1)
+    profile = learn([*server[:2], f"trap '' TERM; {server[2]}"], workload="true", tracer=tracer)
+    assert "ignored SIGTERM" in caplog.text
+    assert list(profile.programs[1].phases) == ["init", "serving"]
+    assert survivors("pid") == []
+
+
+@pytest.mark.parametrize("workload", [[], ["--workload", "echo $$ >load; exec sleep 60"]])
+def test_ctrl_c(server, tracer, workload):
+    # A shell starts background jobs, and so perhaps these tests, with SIGINT ignored.
+    command = ["env", "--default-signal=INT", SYSLACE, "learn", "-o", "p.json", "--tracer", tracer]
+    options = {"stderr": subprocess.PIPE, "start_new_session": True}
+    with started(*command, *workload, "--", *server, **options) as run:
+        Path("requests").write_text("m")
+        wait_for(Path("load" if workload else "made-while-serving").exists, "the request")
+        os.killpg(run.pid, signal.SIGINT)
+        messages = run.communicate(timeout=60)[1]
+    assert survivors("pid", *["load"] * bool(workload)) == []
+    assert (run.returncode, Path("p.json").exists()) == ((1, False) if workload else (0, True))
+    assert ("interrupted before the workload ended" in messages) == bool(workload)
