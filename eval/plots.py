@@ -14,9 +14,13 @@ Series = Mapping[str, Sequence[float | None]]
 _COLOURS = ("#999999", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 
 
-def grouped_bars(groups: Sequence[str], panels: Mapping[str, Series], form: str = "{:.0f}") -> bytes:
+def grouped_bars(
+    groups: Sequence[str], panels: Mapping[str, Series], form: str = "{:.0f}"
+) -> bytes:
     """A PNG with one chart for each title in `panels`, one above the other."""
-    figure = Figure(figsize=(max(6, 1.2 * len(groups)), 2.7 * len(panels) + 0.4), layout="constrained")
+    figure = Figure(
+        figsize=(max(6, 1.2 * len(groups)), 2.7 * len(panels) + 0.4), layout="constrained"
+    )
     charts = figure.subplots(len(panels), squeeze=False)[:, 0]
     for axes, (title, series) in zip(charts, panels.items(), strict=True):
         width = 0.8 / len(series)
@@ -29,7 +33,9 @@ def grouped_bars(groups: Sequence[str], panels: Mapping[str, Series], form: str 
         axes.set_xticks(range(len(groups)), groups)
         axes.margins(y=0.12)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*charts[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        *charts[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110, metadata={"Software": None})
     return image.getvalue()

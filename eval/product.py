@@ -68,7 +68,9 @@ def trace_server(server: Server, *options: str) -> Iterator[Site]:
     enter_private_network()
     with server.prepared() as (site, command):
         workload = f"{server.benchmark} >benchmark.log"
-        site.tool(*SYSLACE, "trace", "-o", "trace", "--workload", workload, *options, "--", *command)
+        site.tool(
+            *SYSLACE, "trace", "-o", "trace", "--workload", workload, *options, "--", *command
+        )
         yield site
 
 

@@ -36,8 +36,8 @@ _COLUMNS = {
 }
 _NOTES = (
     "`total` is the union of `init` and `serving`, which stacked seccomp filters must allow from "
-    "the start. `reduction` is 1 - `init` / `total`. A looser `serving` raises it, so read it beside "
-    "the sizes. The paper has no `master` phase, so that is left out of `total`.",
+    "the start. `reduction` is 1 - `init` / `total`. A looser `serving` raises it, so read it "
+    "beside the sizes. The paper has no `master` phase, so that is left out of `total`.",
     "Transitions, density and origins are those of `serving`. `init` is the set that "
     "`--strict-init` enforces.",
 )

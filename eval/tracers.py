@@ -30,8 +30,9 @@ def run(settings: Settings) -> Report:
     columns |= {"lost_events": "", "peak_MB": ".0f", "peak_MB_at_a_tenth": ".0f"}
     report = Report("Cost of tracing", columns)
     report.notes.append(
-        f"`{' '.join(_COPY)}` does nothing but make calls, so this is the worst case. Times are the "
-        f"median of {_REPEATS} runs, and memory is the peak of `syslace trace` or `syslace check`."
+        f"`{' '.join(_COPY)}` does nothing but make calls, so this is the worst case. "
+        f"Times are the median of {_REPEATS} runs. Memory is the peak of `syslace trace`, "
+        "or for a log, of `syslace check`."
     )
     with temporary_site("nobody") as site:
         for source in (*TRACERS, "strace log"):

@@ -7,7 +7,7 @@ from syslace.pipeline.attribution import is_exact, steps_by_phase
 from syslace.policy.evaluator import Request, Thread, Verdict, judge
 from syslace.policy.profile import INIT, MAIN, PHASES, VDSO, Origin, Phase, Profile, Program
 from syslace.policy.syscalls import CONSTRAINABLE, NUMBERS
-from syslace.policy.trace import PAGE, Activity, Record, Step, Trace
+from syslace.policy.trace import PAGE, SETTLED, Activity, Record, Step, Trace
 
 __all__ = ["Denial", "replay"]
 
@@ -31,10 +31,12 @@ def replay(profile: Profile, trace: Trace, strict_init: bool = False) -> Iterato
 
 
 def _replay_program(program: Program, activity: Activity, strict: bool) -> Iterator[Denial]:
+    has_settled = any(record.ever & SETTLED for record in activity.steps.values())
     for name, steps in steps_by_phase(activity, program.triggers).items():
         name = name if name in program.phases else MAIN
-        # A trace does not show an address trigger fire, so the step may be of a later phase.
-        later = [t.phase for t in program.triggers_out_of(name) if not is_exact(t)]
+        # No trace shows an address trigger fire. In a log, or in a master's forks, nothing does.
+        hidden = [t.phase for t in program.triggers_out_of(name) if not is_exact(t)]
+        later = [] if name == INIT and has_settled else hidden
         phases = [program.phases[title] for title in PHASES if title == name or title in later]
         for step, record in steps.items():
             verdicts = [_verdict(phase, step, record, activity, strict) for phase in phases]

@@ -104,7 +104,10 @@ def test_merge_refuses_another_program_or_build(tmp_path):
 
 
 def test_check_replays_a_trace():
-    assert "go through" in succeed(SYSLACE, "check", "usual.json", "usual.trace", "--strict-init").stdout
+    assert (
+        "go through"
+        in succeed(SYSLACE, "check", "usual.json", "usual.trace", "--strict-init").stdout
+    )
     tolerated = succeed(SYSLACE, "check", "usual.json", "--trace", "early.trace").stdout
     assert "denied" not in tolerated
     Path("rules").write_text('[[deny]]\nsyscall = "mkdir"\n')
