@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "scenarios": "each server, learned from its benchmark, through what an operator does",
     "traced": "what those scenarios break under --mode traced",
     "tracers": "each tracer's slowdown, and its memory at ten times the length",
+    "cost": "what a policy adds to getppid while serving, and to start-up",
 }
 
 

@@ -8,6 +8,8 @@ SUMMARIES = {
     "run": "run a command under a profile",
     "show": "print what a profile allows",
     "explain": "say why a profile allows a call, or how to allow it",
+    "export": "write a profile for Docker, Kubernetes, systemd or bubblewrap",
+    "report": "write one HTML page for a reviewer",
     "diff": "print what one profile allows that another does not",
     "merge": "join profiles of one program",
     "check": "say whether a profile's files have changed, and replay traces against it",
