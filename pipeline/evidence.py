@@ -7,6 +7,7 @@ from dataclasses import replace
 from syslace.policy.profile import Call, Origin, Phase
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
+    EXECUTABLE_MEMORY,
     IMPLIED,
     IMPLIED_IN_GO,
     IO_URING,
@@ -60,7 +61,7 @@ def admit(
             misses.add(f"{step.call} with the argument {step.argument}")
             call = replace(call, arguments=())
         calls[step.call] = replace(call, evidence=call.evidence | _SEEN)
-        previous = calls.get(step.previous or "")
+        previous = None if _only_allocates(step) else calls.get(step.previous or "")
         if step.previous and previous and step.call not in previous.successors:
             if added.isdisjoint([step.call, step.previous]):
                 misses.add(f"{step.call} after {step.previous}")
@@ -72,6 +73,11 @@ def admit(
             call, successors=call.successors.union(calls if name in unbound else unbound)
         )
     return calls, misses
+
+
+def _only_allocates(step: Step) -> bool:
+    """Memory that is not executable may be mapped after any call, whatever the matrix says."""
+    return step.call in EXECUTABLE_MEMORY and not step.argument
 
 
 def _implied_by(seen: Iterable[str]) -> frozenset[str]:
@@ -108,13 +114,15 @@ def trace_only(
             successors[previous].add(step.call)
 
     def narrowed(name: str, call: Call) -> Call:
+        traced = possible.keys() if name in free else successors[name] | free | {name}
+        # Code is loaded where analysis says, and not after any call.
+        later = (traced & possible.keys()) - (EXECUTABLE_MEMORY - call.successors)
+        call = replace(call, successors=frozenset(later)) if is_ordered else call
         if name in free:
-            return replace(call, successors=frozenset(possible))
-        later = frozenset((successors[name] | free | {name}) & possible.keys())
-        later = later if is_ordered else call.successors
+            return call
         found = [origins_of(step, call, unplaced) for step in steps if step.call == name]
         origins = frozenset(origin for group in found for origin in group or ())
-        return replace(call, successors=later, origins=call.origins and origins)
+        return replace(call, origins=call.origins and origins)
 
     return Phase(
         {name: narrowed(name, call) for name, call in phase.calls.items()},
