@@ -6,6 +6,7 @@ from functools import cached_property
 
 from syslace.analyzer import code
 from syslace.analyzer.cache import cached_sweep
+from syslace.analyzer.conditions import Conditions
 from syslace.analyzer.continuation import Continuation, Scope
 from syslace.analyzer.deep import resolve_deeply
 from syslace.analyzer.flow import Flow
@@ -63,8 +64,9 @@ class Analysis:
         self.sites = find_sites(self.values)
         if deep:
             resolve_deeply(self.linked, root, self.sites)
+        conditions = Conditions(self.values, self.plugins, self.sites, landings)
         self.continuation = Continuation(
-            self.reach, landings, self.entry, self.main, self._drop_loader_exec()
+            self.reach, landings, conditions, self.entry, self.main, self._drop_loader_exec()
         )
         self.whole = Scope(self.reach.blocks, self.reach.indirect_targets)
         self._flow = Flow(self.reach, self.sites, landings)
@@ -166,17 +168,15 @@ class Analysis:
         self.reach.start_at([Target(module, module.elf.entry)])
         return block
 
-    def _explore(self, libraries: Iterable[str], seen_files: Iterable[str]) -> None:
+    def _explore(self, libraries: Iterable[str], seen_files: Collection[str]) -> None:
         for module in self.linked.modules:
             self.reach.enter(module, at_startup=True)
         self.plugins.add_tuned_builds(self.linked.modules)
         for library in libraries:
             self.plugins.add(library, self.linked.executable)
         self.plugins.settle()
-        for path in seen_files:
-            if self.linked.module_named(path) is None:
-                self.plugins.add(path, self.linked.executable)
-        self.plugins.settle()
+        if seen_files:
+            self.plugins.add_seen(seen_files)
 
     def _drop_loader_exec(self) -> set[int]:
         """The loader execs only when it is itself the command. Return its start-up functions."""

@@ -84,8 +84,8 @@ def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
             "give each plug-in with --library, or use 'syslace learn'",
             settled_by_trace=True,
         )
-    if plugins.blind_lookups:
-        where = _places(analysis, plugins.blind_lookups)
+    if plugins.lookups.blind:
+        where = _places(analysis, plugins.lookups.blind)
         yield Caveat(f"The dlsym at {where} asks for a plug-in's export or a name in its own file.")
 
 

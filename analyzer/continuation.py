@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from syslace.analyzer.reach import Reach
+from syslace.analyzer.conditions import Conditions
+from syslace.analyzer.reach import Condition, Reach
 
 __all__ = ["Continuation", "Scope"]
 
@@ -35,12 +36,14 @@ class Continuation:
         self,
         reach: Reach,
         landing_points: Mapping[int, set[int]],
+        conditions: Conditions,
         entry: int,
         main: int | None,
         loader_startup: set[int],
     ) -> None:
         self._reach, self._linked = reach, reach.linked
         self._landing_points, self._entry = landing_points, entry
+        self._conditions = conditions
         targets = reach.indirect_targets
         self._lasting = (reach.taken.keys() | reach.assumed) - loader_startup - {main}
         self._loader_startup = loader_startup
@@ -65,11 +68,27 @@ class Continuation:
         if resumed is None:
             everything = self._closure([*places, *self._after_loading], self._always)
             return Scope(everything, self._after_loading, open_calls, places)
-        return Scope(self._closure(resumed, self._always), self._lasting, open_calls, resumed)
+        blocks, targets = self._closure(resumed, self._always), self._unconditional
+        while woken := self._woken_by(blocks) - targets:
+            blocks, targets = self._closure(woken, blocks), targets | woken
+        return Scope(blocks, targets, open_calls, resumed)
+
+    def _woken_by(self, blocks: bytearray) -> set[int]:
+        met = (c.functions for c in self._conditional if any(map(blocks.__getitem__, c.blocks)))
+        return self._lasting & set().union(*met)
+
+    @cached_property
+    def _conditional(self) -> list[Condition]:
+        return self._conditions.among(self._lasting)
+
+    @cached_property
+    def _unconditional(self) -> set[int]:
+        return self._lasting.difference(*(condition.functions for condition in self._conditional))
 
     @cached_property
     def _always(self) -> bytearray:
-        return self._closure([*self._lasting, self._entry], bytearray(len(self._reach.blocks)))
+        roots = [*self._unconditional, self._entry]
+        return self._closure(roots, bytearray(len(self._reach.blocks)))
 
     def _resumed(self, points: set[int]) -> set[int] | None:
         """`points` and all that they return to, or None if that may be any indirect call."""

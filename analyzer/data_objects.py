@@ -5,13 +5,13 @@ from bisect import bisect_left, bisect_right
 from syslace.analyzer.code import Code
 from syslace.analyzer.linkage import Linkage
 
-__all__ = ["DataObjects"]
+__all__ = ["LARGEST_BIAS", "DataObjects"]
 
 # Code may walk any other section from end to end, as it does a linker set.
 _DIVISIBLE = (".data", ".data.rel.ro")
 # GCC gives this alignment to every static object of 32 bytes or more.
 _TABLE_ALIGNMENT = 32
-_LARGEST_BIAS = 1024
+LARGEST_BIAS = 1024
 
 
 class DataObjects:
@@ -21,8 +21,9 @@ class DataObjects:
         self._slots = sorted(linkage.pointers.keys() - linkage.got - linkage.constructor_slots)
         sections = [s for s in linkage.elf.sections if s.loaded and not s.thread_local]
         named = [(s.address, s.address + s.size) for s in linkage.symbols if s.is_object and s.size]
+        self._lone = {low for low, high in named if high - low == 8}
         self._named_starts = {low for low, _ in named}
-        self._look_ahead = 0 if split_at_references else _LARGEST_BIAS
+        self._look_ahead = 0 if split_at_references else LARGEST_BIAS
         cuts = {edge for extent in named for edge in extent}
         if split_at_references:
             targets = set(code.references)
@@ -42,6 +43,12 @@ class DataObjects:
             return [first]
         later = range(first + 1, last + 1)
         return [first, *(index for index in later if self._cuts[index] not in self._named_starts)]
+
+    def slots_in_tables(self) -> list[int]:
+        """All but the exported variables that are a single pointer, which no index can reach."""
+        cuts = set(self._cuts)
+        lone = {slot for slot in self._lone if slot in cuts and slot + 8 in cuts}
+        return [slot for slot in self._slots if slot not in lone]
 
     def _containing(self, address: int) -> int:
         return min(max(bisect_right(self._cuts, address) - 1, 0), len(self._cuts) - 2)

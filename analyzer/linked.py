@@ -34,6 +34,11 @@ class Module:
     def is_c_library(self) -> bool:
         return "__libc_start_main" in self.linkage.exports
 
+    @property
+    def is_loader(self) -> bool:
+        """glibc's. In musl, the C library is the loader."""
+        return "_rtld_global" in self.linkage.exports
+
     @cached_property
     def objects(self) -> DataObjects:
         return DataObjects(self.linkage, self.code, split_at_references=self.is_c_library)
@@ -219,14 +224,19 @@ class Linked:
         seen, pending = {resolver}, [resolver]
         while pending and len(seen) < _RESOLVER_BLOCKS:
             block = pending.pop()
-            for address in self.references_of(block):
-                if address in module.linkage.got and address in module.linkage.pointers:
-                    targets = self.pointed_to(module, module.linkage.pointers[address])
-                else:
-                    targets = [Target(module, address), *self._table_at(module, address)]
-                yield from (found for target in targets if (found := target.block) is not None)
+            yield from self.functions_taken_by(block)
             helper = module.code.callees[block - module.base]
             onward = [*self.successors[block], *([] if helper < 0 else [module.base + helper])]
             fresh = [later for later in onward if later not in seen]
             seen.update(fresh)
             pending += fresh
+
+    def functions_taken_by(self, block: int) -> Iterator[int]:
+        """Directly, or as the run of pointers at an address that it refers to."""
+        module = self.module_of(block)
+        for address in self.references_of(block):
+            if address in module.linkage.got and address in module.linkage.pointers:
+                targets = self.pointed_to(module, module.linkage.pointers[address])
+            else:
+                targets = [Target(module, address), *self._table_at(module, address)]
+            yield from (found for target in targets if (found := target.block) is not None)

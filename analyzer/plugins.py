@@ -1,63 +1,63 @@
-"""Adds the code that a program loads, or looks up by name, while it runs."""
+"""Adds the code that a program loads while it runs."""
 
-import os
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from syslace.analyzer.elf import ElfFile
+from syslace.analyzer.glibc import DormantCode
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.linked import Module, Target
+from syslace.analyzer.lookups import Lookups, passed_to, string_of
+from syslace.analyzer.nss import NSS_SETTINGS, NameServices, nss_services
+from syslace.analyzer.plugin_names import (
+    files_by_pattern,
+    files_in_folders,
+    library_names,
+    may_name_files,
+)
 from syslace.analyzer.search import Library, Search
-from syslace.analyzer.values import Finding, Values
-from syslace.analyzer.x86_effects import CALL_ARGUMENTS
+from syslace.analyzer.values import Values
 from syslace.policy.errors import SyslaceError
 
 __all__ = ["Plugins"]
 
-# Function to the index of the argument that holds the name.
-_OPENERS = {"dlopen": 0, "dlmopen": 1}
-_FINDERS = {"dlsym": 1, "dlvsym": 1}
-_ONLY_IN_MESSAGES = {*_OPENERS, *_FINDERS, "main"}
-_NSS_SETTINGS = "/etc/nsswitch.conf"
-_NSS_DEFAULTS = ("files", "dns")
 _GCONV_ENTRY = "gconv_init"
 _PROVIDER_ENTRY = "OSSL_provider_init"
-_IDENTIFIER = re.compile(rb"\0([A-Za-z_]\w+)(?=\0)")
-_LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
 
 
 class Plugins:
-    """`blind_loads` are the calls of dlopen whose file is not known; `blind_lookups`, of dlsym."""
+    """`blind_loads` are the calls of dlopen whose file is not known."""
 
     def __init__(self, search: Search, values: Values) -> None:
         self._search, self._values = search, values
         self._reach, self._linked = values.reach, values.linked
         self._done: set[object] = set()
-        self._wanted: set[str] = set()
+        self.dormant = DormantCode(values)
+        self.lookups = Lookups(values)
+        self.name_services = NameServices(values.reach)
         self.blind_loads: set[int] = set()
-        self.blind_lookups: set[int] = set()
+        # The plug-ins in which the program may look up any name.
+        self.opened: set[Module] = set()
         self.uses_nss = False
         self.uses_gconv = False
         self.provider_hosts: set[Module] = set()
+        for module in self._linked.modules:
+            if module.is_c_library:
+                self.name_services.add(module, host=module)
 
     def add(self, name: str, parent: Module) -> None:
         """Load a plug-in, any of whose exports may then be called."""
-        self._enter(*self._search.load(name, parent.library))
+        self._take_exports(self._enter(*self._search.load(name, parent.library)))
 
-    def _enter(self, library: Library, mapped: list[Library]) -> None:
-        added = self._linked.add(mapped)
-        for module in added:
-            self._reach.enter(module, at_startup=False)
-        module = next(module for module in self._linked.modules if module.library is library)
-        # The executable can be opened too, but then its names are looked up one by one.
-        if (
-            module is not self._linked.executable
-            and not module.is_c_library
-            and self._is_new(module)
-        ):
-            exports = (symbol for group in module.linkage.exports.values() for symbol in group)
-            self._reach.take(Target(module, symbol.address) for symbol in exports)
-        self.add_tuned_builds(added)
+    def add_seen(self, paths: Collection[str]) -> None:
+        """Load the files that a run mapped. One that analysis finds itself is no plug-in."""
+        needed = {name for path in paths for name in self._linkage_of(path).needed}
+        names = {path: self._search.seen[path] for path in paths}
+        implied = [at for at in paths if names[at] in needed or names[at].startswith("libnss_")]
+        for batch in ([path for path in paths if path not in implied], implied):
+            for path in batch:
+                if self._linked.module_named(path) is None:
+                    self.add(path, self._linked.executable)
+            self.settle()
 
     def add_tuned_builds(self, modules: Iterable[Module]) -> None:
         for module in list(modules):
@@ -65,129 +65,109 @@ class Plugins:
 
     def settle(self) -> None:
         """Each plug-in may make another loader reachable, so go on until nothing is new."""
-        known = -1
-        while known != len(self._done):
-            known = len(self._done)
+        known = None
+        while known != (known := self._progress()):
             self._reach.settle()
-            openers, finders = self._follow_dlopen(), self._follow_dlsym()
+            while self.dormant.wake() | self.name_services.follow():
+                self._reach.settle()
+            self.lookups.follow(self._follow_dlopen())
             for module in list(self._linked.modules):
-                is_platform = self._is_platform(module)
-                if is_platform or module in openers:
-                    self._follow_strings(module, is_platform)
-                if module in finders:
-                    self._follow_names(module)
-        self._reach.settle()
+                self._follow_strings(module)
+
+    def _progress(self) -> int:
+        return len(self._done) + len(self.lookups.found)
 
     def _is_new(self, key: object) -> bool:
         fresh = key not in self._done
         self._done.add(key)
         return fresh
 
+    def _linkage_of(self, path: str) -> Linkage:
+        return Linkage(ElfFile(path, self._search.root))
+
+    def _enter(self, library: Library, mapped: list[Library]) -> Module:
+        added = self._linked.add(mapped)
+        for module in added:
+            self._reach.enter(module, at_startup=False)
+        self.add_tuned_builds(added)
+        return next(module for module in self._linked.modules if module.library is library)
+
+    def _take_exports(self, module: Module) -> None:
+        # The executable can be opened too, but then its names are looked up one by one.
+        is_plugin = module is not self._linked.executable and not module.is_c_library
+        if is_plugin and module not in self.opened:
+            self.opened.add(module)
+            exports = (symbol for group in module.linkage.exports.values() for symbol in group)
+            self._reach.take(Target(module, symbol.address) for symbol in exports)
+
     def _is_platform(self, module: Module) -> bool:
         """The C library and the loader have their own private dlopen and dlsym."""
         is_static = module is self._linked.executable and self._search.interpreter is None
-        return is_static or module.is_c_library or "_rtld_global" in module.linkage.exports
-
-    def _names_passed_to(
-        self, functions: dict[str, int], blind: set[int]
-    ) -> list[tuple[str, Finding]]:
-        blind.clear()
-        names = []
-        for function, index in functions.items():
-            for entry in {target.block for target in self._linked.definitions(function)}:
-                if entry is None or not self._reach.blocks[entry]:
-                    continue
-                for finding in self._values.at_entry(entry, CALL_ARGUMENTS[index]):
-                    if name := _string_of(finding):
-                        names.append((name, finding))
-                    elif finding.value != 0:
-                        blind.add(finding.witness)
-        return sorted(names, key=lambda pair: (pair[0], pair[1].witness))
+        return is_static or module.is_c_library or module.is_loader
 
     def _follow_dlopen(self) -> set[Module]:
-        for name, finding in self._names_passed_to(_OPENERS, self.blind_loads):
-            self._try_each([name], finding.module)
-            if "/" in name and name[0] not in "/$" and not self._search.root.is_file(name):
-                # It depends on the folder that the program runs in.
+        """Return the modules that are not seen to open any file by name, nor the program itself."""
+        found = [*passed_to(self._values, ["dlopen"], 0), *passed_to(self._values, ["dlmopen"], 1)]
+        self.blind_loads, naming = set(), set()
+        for finding in sorted(found, key=lambda finding: (string_of(finding), finding.witness)):
+            name = string_of(finding)
+            self._try_each([name] if name else [], finding.module)
+            # A relative path depends on the folder that the program runs in.
+            is_lost = "/" in name and name[0] not in "/$" and not self._search.root.is_file(name)
+            if is_lost or (not name and finding.value != 0):
                 self.blind_loads.add(finding.witness)
+            else:
+                naming.add(self._linked.module_of(finding.witness))
+        return {m for m in self._openers() - naming if not library_names(self._reach.strings(m))}
+
+    def _openers(self) -> set[Module]:
         return set(map(self._linked.module_of, self.blind_loads))
 
-    def _follow_dlsym(self) -> set[Module]:
-        self._look_up(name for name, _ in self._names_passed_to(_FINDERS, self.blind_lookups))
-        return set(map(self._linked.module_of, self.blind_lookups))
-
-    def _follow_strings(self, module: Module, is_platform: bool) -> None:
+    def _follow_strings(self, module: Module) -> None:
         """Where a name is not a plain argument, the strings in reachable code give it away."""
+        root, is_platform = self._search.root, self._is_platform(module)
+        # Another module may do the opening for it.
+        if self.blind_loads and may_name_files(module.elf):
+            self._try_each(files_by_pattern(root, self._reach.strings(module)), module)
+        if not is_platform and module not in self._openers():
+            return
         strings = self._reach.strings(module)
-        self._try_each(sorted(filter(_LIBRARY_NAME.fullmatch, strings)), module)
-        is_loader = module.library is self._search.interpreter
-        if is_loader or (is_platform and not module.is_c_library):
-            self._look_up(strings - _ONLY_IN_MESSAGES)
-        if _NSS_SETTINGS in strings and is_platform:
+        self._try_each(library_names(strings), module)
+        if module.library is self._search.interpreter or (is_platform and not module.is_c_library):
+            self.lookups.follow_private(module)
+        if NSS_SETTINGS in strings and is_platform:
             self.uses_nss = True
-            services = nss_services(self._search.root.read(_NSS_SETTINGS))
-            self._try_each([f"libnss_{service}.so.2" for service in services], module)
+            for service in nss_services(root.read(NSS_SETTINGS)):
+                if loaded := self._try(f"libnss_{service}.so.2", module):
+                    self.name_services.add(loaded, host=module)
         if _GCONV_ENTRY in strings and is_platform:
             self.uses_gconv = True
-            for path in self._files_in(strings, "/gconv"):
-                self._add_converter(path, module)
+            converters = files_in_folders(root, strings, "/gconv")
+            self._try_each(["libc.so.6"] if converters and not module.is_c_library else [], module)
+            # There are hundreds, nearly all tables.
+            self._take_imports(map(self._linkage_of, filter(self._is_new, converters)), module)
         if _PROVIDER_ENTRY in strings:
             self.provider_hosts.add(module)
-            self._try_each(self._files_in(strings, "/ossl-modules"), module)
+            self._try_each(files_in_folders(root, strings, "/ossl-modules"), module)
 
-    def _follow_names(self, module: Module) -> None:
-        """A name for dlsym may come from any table in the file, or be built for its own exports."""
-        if self._is_new(("names", module)):
-            self._wanted |= _identifiers_in(module.elf)
-            if module is self._linked.executable:
-                self._wanted |= module.linkage.exports.keys()
-        # The linker stores a string that ends another only once.
-        strings = self._reach.strings(module)
-        self._look_up(self._wanted.union(strings) - _ONLY_IN_MESSAGES)
-
-    def _files_in(self, strings: set[str], ending: str) -> list[str]:
-        folders = sorted(text for text in strings if text.startswith("/") and text.endswith(ending))
-        return [path for folder in folders for path in self._search.root.shared_objects_in(folder)]
+    def _try(self, name: str, parent: Module) -> Module | None:
+        """None if it was tried before, or if dlopen would fail on it too."""
+        if not self._is_new((name, parent)):
+            return None
+        try:
+            found = self._search.load(name, parent.library)
+        except SyslaceError:
+            return None
+        return self._enter(*found)
 
     def _try_each(self, names: Iterable[str], parent: Module) -> None:
         for name in names:
-            if self._is_new((name, parent)):
-                try:
-                    found = self._search.load(name, parent.library)
-                except SyslaceError:
-                    # It is missing or no library, so dlopen fails on it too.
-                    continue
-                self._enter(*found)
+            # A file that opens itself looks its names up one by one.
+            if (loaded := self._try(name, parent)) and loaded is not parent:
+                self._take_exports(loaded)
 
-    def _look_up(self, names: Iterable[str]) -> None:
-        for name in sorted(self._linked.exporters.keys() & names):
-            self._reach.take(filter(self._is_new, self._linked.definitions(name)))
-
-    def _add_converter(self, path: str, parent: Module) -> None:
-        """There are hundreds, nearly all tables, so only what they import is followed."""
-        if not self._is_new(path):
-            return
-        if not parent.is_c_library:
-            self._try_each(["libc.so.6"], parent)
-        for symbol in Linkage(ElfFile(path, self._search.root)).symbols:
+    def _take_imports(self, files: Iterable[Linkage], host: Module) -> None:
+        """Follow what the files call in those that are loaded, but not their own code."""
+        for symbol in (symbol for linkage in files for symbol in linkage.symbols):
             if not symbol.defined and self._is_new((symbol.name, symbol.version)):
-                self._reach.take(self._linked.bind(symbol))
-
-
-def nss_services(settings: bytes) -> list[str]:
-    text = re.sub(r"#.*|\[.*?\]", " ", os.fsdecode(settings))
-    listed = (word for line in text.splitlines() for word in line.partition(":")[2].split())
-    return sorted({*_NSS_DEFAULTS, *(word for word in listed if "/" not in word)})
-
-
-def _identifiers_in(elf: ElfFile) -> set[str]:
-    sections = filter(None, map(elf.section, (".rodata", ".data", ".data.rel.ro")))
-    data = b"\0".join(elf.read(section.address, section.size) for section in sections)
-    return set(b" ".join(_IDENTIFIER.findall(b"\0" + data + b"\0")).decode().split())
-
-
-def _string_of(finding: Finding) -> str:
-    if isinstance(finding.value, Target):
-        return finding.value.module.elf.constant_string(finding.value.address)
-    elf = finding.module.elf
-    return elf.constant_string(finding.value) if finding.value and elf.position_dependent else ""
+                self.lookups.take(self._linked.bind(symbol), host)

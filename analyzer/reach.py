@@ -5,15 +5,26 @@ the callee is known to return.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from syslace.analyzer import code
 from syslace.analyzer.elf import PT_TLS
 from syslace.analyzer.linked import Linked, Module, Target
 
-__all__ = ["NO_TAKER", "Reach"]
+__all__ = ["NO_TAKER", "Condition", "Reach"]
 
 NO_TAKER = -1
+
+
+class Condition(NamedTuple):
+    """An indirect call can reach `functions` once one of `blocks` has run.
+
+    A function with several conditions needs any one of them.
+    """
+
+    functions: Collection[int]
+    blocks: Collection[int]
 
 
 class Reach:
@@ -30,6 +41,10 @@ class Reach:
         self.startup: set[int] = set()
         # Go functions that nothing is seen to take. Its runtime may call them all the same.
         self.assumed: set[int] = set()
+        # Functions whose own file takes their address only to file it away. See nss.py.
+        self.withheld: set[int] = set()
+        # The relocated words that reachable code or data can read.
+        self.used_slots: defaultdict[Module, set[int]] = defaultdict(set)
         self._unread: defaultdict[Module, set[int]] = defaultdict(set)
         self._strings: defaultdict[Module, set[str]] = defaultdict(set)
         self._objects: set[tuple[Module, int]] = set()
@@ -40,6 +55,9 @@ class Reach:
     @property
     def indirect_targets(self) -> set[int]:
         return self.taken.keys() | self.startup | self.assumed
+
+    def is_root(self, block: int) -> bool:
+        return block in self.taken or block in self.startup
 
     def strings(self, module: Module) -> set[str]:
         """The constant strings of the module that reachable code or data refers to."""
@@ -65,7 +83,7 @@ class Reach:
         self._pending += [module.base + index for index in module.code.go_functions]
         slots = []
         if module is linked.executable:
-            slots = module.objects.slots_between(0, 1 << 64)
+            slots = module.objects.slots_in_tables()
         elif tls := module.elf.segment(PT_TLS):
             slots = module.objects.slots_between(tls.address, tls.address + tls.size)
         self.take(self._held_in(module, slots))
@@ -79,13 +97,17 @@ class Reach:
         pending = list(targets)
         while pending:
             module, address, _ = pending.pop()
-            if (block := module.block_at(address)) is not None:
-                self.taken[block].append(taker)
-                self._pending.append(block)
-            else:
+            if (block := module.block_at(address)) is None:
                 pending += self._held_in(module, self._slots_exposed_by(module, address))
+            elif block not in self.withheld or taker not in module.blocks:
+                self.take_function(block, taker)
 
-    def _held_in(self, module: Module, slots: Iterable[int]) -> list[Target]:
+    def take_function(self, block: int, taker: int) -> None:
+        self.taken[block].append(taker)
+        self._pending.append(block)
+
+    def _held_in(self, module: Module, slots: list[int]) -> list[Target]:
+        self.used_slots[module].update(slots)
         pointers, pointed_to = module.linkage.pointers, self.linked.pointed_to
         return [target for slot in slots for target in pointed_to(module, pointers[slot])]
 

@@ -69,15 +69,20 @@ class Values:
         query = _Query(self, through_memory=False)
         return query.run(list(query.before(_ask(block, in_register(register)))))
 
+    def may_call_anything(self, call: int) -> bool:
+        """False for an indirect call of a weak symbol that nothing defines."""
+        return bool(self._operand_of(call))
+
     def _targets_of(self, call: int) -> set[int]:
+        targets = (finding.value for finding in self._operand_of(call))
+        blocks = (target.block for target in targets if isinstance(target, Target))
+        return {block for block in blocks if block is not None}
+
+    def _operand_of(self, call: int) -> set[Finding]:
         query = _Query(self, through_memory=False, within_function=True)
         state = _ask(call, in_register(STACK_POINTER))
         operands = self.facts.effects(call).indirect_target
-        findings = query.run(
-            [each for operand in operands for each in query.follow(state, operand)]
-        )
-        blocks = (finding.value.block for finding in findings if isinstance(finding.value, Target))
-        return {block for block in blocks if block is not None}
+        return query.run([each for operand in operands for each in query.follow(state, operand)])
 
 
 class _Query:
@@ -110,7 +115,7 @@ class _Query:
             self.findings.add(Finding(value, module, state.witness, state.carrier, state.guessed))
 
     def follow(self, state: _State, value: Value | None) -> Iterable[_State]:
-        if value is None:
+        if value is None or (value.base == STACK_POINTER and not value.loads):
             self._found(state, None)
             return ()
         if value.base in (CONSTANT, IMAGE):

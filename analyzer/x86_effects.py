@@ -18,7 +18,14 @@ from iced_x86 import (
 from syslace.analyzer.x86_idioms import instructions
 
 __all__ = [
+    "ALL_CALL_ARGUMENTS",
     "CALL_ARGUMENTS",
+    "CALL_RESULTS",
+    "CONDITIONAL_MOVES",
+    "IMMEDIATES",
+    "LOST_IN_CALLS",
+    "WRITES",
+    "signed",
     "CONSTANT",
     "FRAME_POINTER",
     "IMAGE",
@@ -36,13 +43,16 @@ __all__ = [
 CONSTANT, IMAGE = 0, -1
 STACK_POINTER, FRAME_POINTER, SYSCALL_NUMBER = Register.RSP, Register.RBP, Register.RAX
 CALL_ARGUMENTS = (Register.RDI, Register.RSI, Register.RDX)
+ALL_CALL_ARGUMENTS = (*CALL_ARGUMENTS, Register.RCX, Register.R8, Register.R9)
+CALL_RESULTS = (Register.RAX, Register.RDX)
+LOST_IN_CALLS = (*ALL_CALL_ARGUMENTS, Register.RAX, Register.R10, Register.R11)
 SYSCALL_ARGUMENTS = (*CALL_ARGUMENTS, Register.R10, Register.R8, Register.R9)
 LOST_IN_SYSCALLS = (Register.RAX, Register.RCX, Register.R11)
 KEPT_BY_CALLS = (Register.RBX, Register.RBP, Register.RSP, *range(Register.R12, Register.R15 + 1))
 
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
-_IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
-_CONDITIONAL_MOVES = {value for name, value in vars(Mnemonic).items() if name.startswith("CMOV")}
+WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
+CONDITIONAL_MOVES = {value for name, value in vars(Mnemonic).items() if name.startswith("CMOV")}
 _LEAVES_BLOCK = (
     FlowControl.CALL,
     FlowControl.INDIRECT_CALL,
@@ -72,7 +82,7 @@ class Value(NamedTuple):
         return len(self.offsets) - 1
 
     def plus(self, amount: int) -> "Value":
-        return Value(self.base, (*self.offsets[:-1], _signed(self.offsets[-1] + amount)))
+        return Value(self.base, (*self.offsets[:-1], signed(self.offsets[-1] + amount)))
 
 
 class Equality(NamedTuple):
@@ -96,12 +106,12 @@ def register_name(register: int) -> str:
     return next(name.lower() for name, value in vars(Register).items() if value == register)
 
 
-def _signed(number: int) -> int:
+def signed(number: int) -> int:
     return (number + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 def _constant(number: int) -> Choices:
-    return frozenset([Value(CONSTANT, (_signed(number),))])
+    return frozenset([Value(CONSTANT, (signed(number),))])
 
 
 def _plus(choices: Choices, amount: int) -> Choices:
@@ -124,8 +134,8 @@ def _equality(test: Instruction, branch: Instruction) -> Equality | None:
         return None
     if test.mnemonic == Mnemonic.TEST and test.op1_register == register:
         constant = 0
-    elif test.mnemonic == Mnemonic.CMP and test.op1_kind in _IMMEDIATES:
-        constant = _signed(test.immediate(1))
+    elif test.mnemonic == Mnemonic.CMP and test.op1_kind in IMMEDIATES:
+        constant = signed(test.immediate(1))
     else:
         return None
     holds_at = branch.near_branch_target if branch.mnemonic == Mnemonic.JE else branch.next_ip
@@ -188,14 +198,14 @@ class Effects:
         if base in (STACK_POINTER, FRAME_POINTER) and (
             instruction.mnemonic == Mnemonic.LEA or instruction.memory_index
         ):
-            self.stack_addresses.append(Value(base, (_signed(instruction.memory_displacement),)))
+            self.stack_addresses.append(Value(base, (signed(instruction.memory_displacement),)))
         if instruction.memory_index or instruction.memory_segment in (Register.FS, Register.GS):
             return _UNKNOWN
         return _plus(self._register(base), instruction.memory_displacement)
 
     def _operand(self, instruction: Instruction, index: int) -> Choices:
         kind = instruction.op_kind(index)
-        if kind in _IMMEDIATES:
+        if kind in IMMEDIATES:
             return _constant(instruction.immediate(index))
         if kind == OpKind.MEMORY:
             size = MemorySizeExt.size(instruction.memory_size)
@@ -232,7 +242,7 @@ class Effects:
             self._assign(instruction, 0, self._operand(instruction, 1))
         elif mnemonic == Mnemonic.LEA:
             self._assign(instruction, 0, self._address(instruction))
-        elif mnemonic in _CONDITIONAL_MOVES:
+        elif mnemonic in CONDITIONAL_MOVES:
             self._assign(instruction, 0, _either(self._operand(instruction, at) for at in (0, 1)))
         elif mnemonic == Mnemonic.XCHG:
             first, second = self._operand(instruction, 0), self._operand(instruction, 1)
@@ -272,12 +282,12 @@ class Effects:
 
     def _forget_outputs(self, instruction: Instruction) -> None:
         info = _INFO.info(instruction)
-        if any(memory.access in _WRITES for memory in info.used_memory()):
+        if any(memory.access in WRITES for memory in info.used_memory()):
             explicit = OpKind.MEMORY in map(instruction.op_kind, range(instruction.op_count))
             size = MemorySizeExt.size(instruction.memory_size)
             self._store(
                 self._address(instruction) if explicit else _UNKNOWN, size or 4096, _UNKNOWN
             )
         for used in info.used_registers():
-            if used.access in _WRITES:
+            if used.access in WRITES:
                 self._registers[RegisterExt.full_register(used.register)] = _UNKNOWN

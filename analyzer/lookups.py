@@ -1,0 +1,106 @@
+"""Takes the functions that a program may look up by name, with dlsym."""
+
+import re
+from collections.abc import Iterable
+
+from syslace.analyzer.elf import ElfFile
+from syslace.analyzer.linked import Module, Target
+from syslace.analyzer.values import Finding, Values
+from syslace.analyzer.x86_effects import CALL_ARGUMENTS
+
+__all__ = ["Lookups", "passed_to", "string_of"]
+
+_FINDERS = ("dlsym", "dlvsym")
+_ONLY_IN_MESSAGES = {"dlmopen", "dlopen", "main", *_FINDERS}
+_IDENTIFIER = re.compile(rb"\0([A-Za-z_]\w+)(?=\0)")
+
+
+def passed_to(values: Values, functions: Iterable[str], index: int) -> list[Finding]:
+    """What reachable code passes to any of `functions` in one argument."""
+    entries = {target.block for name in functions for target in values.linked.definitions(name)}
+    reached = (entry for entry in entries if entry is not None and values.reach.blocks[entry])
+    return [found for entry in reached for found in values.at_entry(entry, CALL_ARGUMENTS[index])]
+
+
+def string_of(finding: Finding) -> str:
+    if isinstance(finding.value, Target):
+        return finding.value.module.elf.constant_string(finding.value.address)
+    elf = finding.module.elf
+    return elf.constant_string(finding.value) if finding.value and elf.position_dependent else ""
+
+
+class Lookups:
+    """`blind` are the calls of dlsym whose name is not known.
+
+    `found` has all that was taken, each with the modules that look it up.
+    """
+
+    def __init__(self, values: Values) -> None:
+        self._values, self._reach, self._linked = values, values.reach, values.linked
+        self._identifiers: dict[Module, set[str]] = {}
+        self._own_names: dict[Target, bool] = {}
+        self.blind: set[int] = set()
+        self.found: dict[Target, set[Module]] = {}
+
+    def follow(self, plugin_hosts: set[Module]) -> None:
+        """`plugin_hosts` are not seen to open anything but files that analysis cannot name."""
+        names = passed_to(self._values, _FINDERS, 1)
+        for found in sorted(names, key=lambda found: found.witness):
+            self.take(self._linked.definitions(string_of(found)), found.module)
+        self.blind = {found.witness for found in names if found.value != 0 and not string_of(found)}
+        handles = passed_to(self._values, _FINDERS, 0)
+        # RTLD_DEFAULT and RTLD_NEXT.
+        named = {found.witness for found in names} - self.blind
+        searchers = {f.module for f in handles if f.value is not None and f.witness not in named}
+        finders = set(map(self._linked.module_of, self.blind))
+        for module in filter(finders.__contains__, self._linked.modules):
+            self._guess(module, in_c_library=module in searchers or module not in plugin_hosts)
+
+    def follow_private(self, module: Module) -> None:
+        """The loader and a static C library have their own dlsym."""
+        for name in self._exported(self._reach.strings(module)):
+            self.take(self._linked.definitions(name), module)
+
+    def _guess(self, module: Module, in_c_library: bool) -> None:
+        """A name may come from any table in the file, or be built for its own exports."""
+        if module not in self._identifiers:
+            self._identifiers[module] = _identifiers_in(module.elf)
+        # The linker stores a string that ends another only once.
+        names = self._identifiers[module] | self._reach.strings(module)
+        is_executable = module is self._linked.executable
+        if is_executable:
+            exports = module.linkage.exports.items()
+            names.update(name for name, (first, *_) in exports if in_c_library or first.is_function)
+        for name in self._exported(names):
+            targets = (
+                target
+                for target in self._linked.definitions(name)
+                if (in_c_library or not target.module.is_c_library)
+                and (is_executable or target.module is not module or not self._logs(target, name))
+            )
+            self.take(targets, module)
+
+    def _logs(self, function: Target, name: str) -> bool:
+        """Whether a function refers to its own name, which explains why the file holds it."""
+        if function not in self._own_names:
+            block, text = function.block, name.encode(errors="surrogateescape") + b"\0"
+            blocks = () if block is None else self._linked.function_blocks(block)
+            used = (address for each in blocks for address in self._linked.references_of(each))
+            read = function.module.elf.read
+            self._own_names[function] = any(read(at, len(text)) == text for at in used)
+        return self._own_names[function]
+
+    def _exported(self, names: set[str]) -> list[str]:
+        return sorted((self._linked.exporters.keys() & names) - _ONLY_IN_MESSAGES)
+
+    def take(self, targets: Iterable[Target], finder: Module) -> None:
+        for target in targets:
+            if target not in self.found:
+                self._reach.take([target])
+            self.found.setdefault(target, set()).add(finder)
+
+
+def _identifiers_in(elf: ElfFile) -> set[str]:
+    sections = filter(None, map(elf.section, (".rodata", ".data", ".data.rel.ro")))
+    data = b"\0".join([b"", *(elf.read(at.address, at.size) for at in sections), b""])
+    return set(b" ".join(_IDENTIFIER.findall(data)).decode().split())

@@ -1,0 +1,91 @@
+"""What a register may hold, as far as it matters for following one function's address."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from math import gcd
+from typing import NamedTuple
+
+__all__ = ["UNKNOWN", "Escape", "Held", "Kind", "Term", "added", "either", "number", "scaled"]
+
+
+class Escape(Exception):
+    """The address may go where it cannot be followed."""
+
+
+class Kind(Enum):
+    # If `base` is set, it names the multiple: numbers with one name have the same.
+    NUMBER = auto()
+    # Counted from the stack pointer at the function's entry.
+    STACK = auto()
+    # Counted from `base`, an address in the file's data.
+    DATA = auto()
+    # The function's address.
+    CODE = auto()
+
+
+class Term(NamedTuple):
+    """`offset` plus any multiple of `stride`."""
+
+    kind: Kind
+    base: int = 0
+    offset: int = 0
+    stride: int = 0
+
+    def overlaps(self, size: int, other: "Term") -> bool:
+        """Whether `size` bytes here may hold part of the 8 bytes at `other`."""
+        distance = self.base + self.offset - other.base - other.offset
+        if stride := gcd(self.stride, other.stride):
+            return (7 - distance) % stride < size + 7
+        return -size < distance < 8
+
+
+Held = frozenset[Term]
+
+
+def number(value: int, stride: int = 0) -> Held:
+    return frozenset([Term(Kind.NUMBER, 0, value, stride)])
+
+
+UNKNOWN = number(0, stride=1)
+
+
+def either(terms: Iterable[Term]) -> Held:
+    """One number, and one pointer for each base, with a stride that covers all the offsets."""
+    merged: dict[tuple[Kind, int], Term] = {}
+    for term in terms:
+        key = (term.kind, 0 if term.kind is Kind.NUMBER else term.base)
+        other = merged.setdefault(key, term)
+        if other != term:
+            stride = gcd(term.stride, other.stride, term.offset - other.offset)
+            offset = term.offset % stride if stride else term.offset
+            merged[key] = Term(*key, offset, stride)
+    return frozenset(merged.values())
+
+
+def added(left: Held, right: Held) -> Held:
+    """Two pointers are never added, so such a pair counts as a pointer and any number."""
+    return either(term for a in left for b in right for term in _sums(a, b))
+
+
+def _sums(a: Term, b: Term) -> list[Term]:
+    if Kind.CODE in (a.kind, b.kind):
+        raise Escape
+    pointers = [term for term in (a, b) if term.kind is not Kind.NUMBER]
+    offset, stride = a.offset + b.offset, gcd(a.stride, b.stride)
+    if len(pointers) == 2:
+        return [Term(term.kind, term.base, 0, 1) for term in pointers]
+    if pointers:
+        return [Term(pointers[0].kind, pointers[0].base, offset, stride)]
+    if a.base == b.base != 0 or not (a.stride and b.stride):
+        return [Term(Kind.NUMBER, a.base if a.stride else b.base, offset, a.stride + b.stride)]
+    return [Term(Kind.NUMBER, 0, offset, stride)]
+
+
+def scaled(held: Held, factor: int) -> Held:
+    """The caller has checked that no pointer is lost."""
+    if any(term.kind is not Kind.NUMBER for term in held):
+        held = UNKNOWN
+    (term,) = held
+    product = term._replace(offset=term.offset * factor, stride=term.stride * factor)
+    is_small = max(abs(product.offset), abs(product.stride)) < 1 << 31
+    return frozenset([product]) if is_small else UNKNOWN
