@@ -28,7 +28,9 @@ class Conditions:
             found += list(SealedLibraries(self._values, self._sites, plugins).conditions(found))
         targets = targets.difference(*(condition.functions for condition in found))
         flow = PointerFlow(reach, Variables(reach, plugins.lookups.found), self._resumable)
-        for function in sorted(self._worth_following(flow.candidates() & targets, targets, lookups)):
+        for function in sorted(
+            self._worth_following(flow.candidates() & targets, targets, lookups)
+        ):
             if (callers := flow.callers(function)) is not None:
                 found.append(Condition([function], callers))
         return found

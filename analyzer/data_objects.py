@@ -21,7 +21,8 @@ class DataObjects:
         self._slots = sorted(linkage.pointers.keys() - linkage.got - linkage.constructor_slots)
         sections = [s for s in linkage.elf.sections if s.loaded and not s.thread_local]
         named = [(s.address, s.address + s.size) for s in linkage.symbols if s.is_object and s.size]
-        self._lone = {low for low, high in named if high - low == 8}
+        # A position-dependent file can point to one with no relocation.
+        self._lone = set() if linkage.elf.position_dependent else _lone_pointers(named)
         self._named_starts = {low for low, _ in named}
         self._look_ahead = 0 if split_at_references else LARGEST_BIAS
         cuts = {edge for extent in named for edge in extent}
@@ -46,9 +47,7 @@ class DataObjects:
 
     def slots_in_tables(self) -> list[int]:
         """All but the exported variables that are a single pointer, which no index can reach."""
-        cuts = set(self._cuts)
-        lone = {slot for slot in self._lone if slot in cuts and slot + 8 in cuts}
-        return [slot for slot in self._slots if slot not in lone]
+        return [slot for slot in self._slots if slot not in self._lone]
 
     def _containing(self, address: int) -> int:
         return min(max(bisect_right(self._cuts, address) - 1, 0), len(self._cuts) - 2)
@@ -58,3 +57,13 @@ class DataObjects:
 
     def slots_between(self, low: int, high: int) -> list[int]:
         return self._slots[bisect_left(self._slots, low) : bisect_left(self._slots, high)]
+
+
+def _lone_pointers(named: list[tuple[int, int]]) -> set[int]:
+    """The starts of the objects of 8 bytes that lie in no larger one."""
+    lone, covered_to = set(), 0
+    for low, high in sorted(named, key=lambda extent: (extent[0], -extent[1])):
+        if high - low == 8 and high > covered_to:
+            lone.add(low)
+        covered_to = max(covered_to, high)
+    return lone

@@ -65,6 +65,8 @@ _FEATURES = (
         ("sched_setaffinity",),
         _any_of("pthread_attr_setaffinity_np", "pthread_getattr_np"),
     ),
+    # A thread that ends withdraws its Sun RPC services.
+    _Feature(("pthread_create",), ("svc_unregister",), _any_of("registerrpc", "svc_register")),
     # Home folders in patterns.
     _Feature(("glob",), ("getlogin_r", "getpwnam_r"), (_Switch("glob", _GLOB_TILDES),)),
     # These share a table of methods with functions that are much more common.

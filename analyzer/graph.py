@@ -48,9 +48,6 @@ class Relation:
         LIBRARY.graph_neighbours(self._handle, self._number, block)
         return self._handle.found()
 
-    def get(self, block: int, default: Iterable[int]) -> Iterable[int]:
-        return self[block] or default
-
 
 class Graph:
     def __init__(self) -> None:

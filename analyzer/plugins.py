@@ -58,6 +58,24 @@ class Plugins:
                 if self._linked.module_named(path) is None:
                     self.add(path, self._linked.executable)
             self.settle()
+        self._follow_extensions()
+
+    def _follow_extensions(self) -> None:
+        """A run may not load all of the plug-ins that the program keeps in a folder of its own."""
+        linked, search, program = self._linked, self._search, self._linked.executable
+        if program not in self._openers():
+            return
+        system = {module.library.folder for module in linked.modules if module.is_c_library}
+        folders = self._reach.strings(program) - {*system, *map(search.root.resolve, system)}
+        files = (
+            search.peek(path, program.library) for path in files_in_folders(search.root, folders)
+        )
+        for plugin, *needed in filter(None, files):
+            imports = {symbol.name for symbol in plugin.linkage.symbols if not symbol.defined}
+            if not imports.isdisjoint(program.linkage.exports):
+                fresh = filter(self._is_new, [plugin, *needed])
+                self._take_imports((library.linkage for library in fresh), program)
+        self.settle()
 
     def add_tuned_builds(self, modules: Iterable[Module]) -> None:
         for module in list(modules):

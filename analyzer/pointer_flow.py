@@ -106,7 +106,9 @@ class _Search:
         """Where the frames that hold `blocks` begin."""
         reach, function_of = self._reach, self._linked.function_of
         frames = reach.leading_to(blocks, through_calls=False)
-        if len(frames) > self.steps or any(function_of(at) in self._flow.resumable for at in frames):
+        if len(frames) > self.steps or any(
+            function_of(at) in self._flow.resumable for at in frames
+        ):
             raise Escape
         return sorted(
             block
@@ -159,9 +161,12 @@ class _Search:
             if kind in code.INDIRECT:
                 if Term(Kind.CODE) in frame.target(last):
                     calls.add(block)
-                    # While the register that names the callee holds the function, that is the callee.
-                    if given.pop(last.op0_register, None) and last.op0_register in ALL_CALL_ARGUMENTS:
-                        itself = {last.op0_register: frozenset([Term(Kind.CODE)])}
+                    # If the register holds the function, no other callee is given it.
+                    if (
+                        given.pop(last.op0_register, None)
+                        and last.op0_register in ALL_CALL_ARGUMENTS
+                    ):
+                        itself: State = {last.op0_register: frozenset([Term(Kind.CODE)])}
                         left = self._outcome(self._function, itself)
                 if not given.keys().isdisjoint(ALL_CALL_ARGUMENTS):
                     raise Escape

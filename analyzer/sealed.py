@@ -3,6 +3,7 @@
 Such a library is linked but unused, so that only its constructors run, or it is a name service.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -30,13 +31,12 @@ _KEEP_ARGUMENT = {
     "pthread_key_create": (1,),
     "tss_create": (1,),
 }
-# With these names of the C library, or any that begins so, a pointer can leave unseen.
-_LEAKS = tuple(
-    "__after_morecore_hook __clone __free_hook __malloc_ __memalign_hook __morecore __realloc_hook "
-    "__sigaction __sysv_signal _r_debug _rtld_global aio_ argp_ bsd_signal clone "
-    "error_print_progname fopencookie getaddrinfo_a lio_listio makecontext mcheck "
-    "mq_notify obstack_alloc_failed_handler pthread_create register_printf_ sigaction sigset "
-    "sigvec ssignal sysv_signal thrd_create timer_create".split()
+# With these names of the C library, a pointer can leave unseen.
+_LEAKS = re.compile(
+    r"__\w+_hook$|__morecore|_r_debug|_rtld_global|aio_|argp_|(__)?clone$|error_print_progname"
+    r"|fopencookie|getaddrinfo_a|lio_listio|makecontext|mcheck|mq_notify|obstack_alloc_failed"
+    r"|(pthread|thrd|timer)_create|register_printf_|(__)?sig(action|set|vec)$"
+    r"|(bsd_|s|(__)?sysv_)?signal$"
 )
 _LEAKING_CALLS = ("clone", "clone3", "rt_sigaction")
 
@@ -44,7 +44,9 @@ _LEAKING_CALLS = ("clone", "clone3", "rt_sigaction")
 class SealedLibraries:
     def __init__(self, values: Values, sites: Collection[Site], plugins: Plugins) -> None:
         self._values, self._reach, self._linked = values, values.reach, values.linked
-        self._libc = {name for m in self._linked.modules if m.is_c_library for name in m.linkage.exports}
+        self._libc = {
+            name for m in self._linked.modules if m.is_c_library for name in m.linkage.exports
+        }
         witnesses = (at for s in sites for name in _LEAKING_CALLS for at in s.calls.get(name, ()))
         leaking = map(self._linked.module_of, [*witnesses, *plugins.lookups.blind])
         self._open = {self._linked.executable, *plugins.opened, *leaking}
@@ -81,7 +83,7 @@ class SealedLibraries:
                 continue
             if symbol.name in self._libc and not module.is_c_library:
                 is_unseen = symbol.name in _KEEP_ARGUMENT and slot not in called
-                if is_unseen or symbol.name == "signal" or symbol.name.startswith(_LEAKS):
+                if is_unseen or _LEAKS.match(symbol.name):
                     self._open.add(module)
             for target in self._linked.pointed_to(module, pointers[slot]):
                 if symbol.name in self._libc or _keeps_no_callback(target.module):
@@ -127,11 +129,11 @@ class SealedLibraries:
                     yield target.block
 
     def _open_calls(self, group: set[Module], kept: set[int]) -> Iterator[int]:
-        """The group's indirect calls, but for the hooks of absent libraries in its start and exit code."""
-        at_exit = self._linked.graph.closure(kept, bytearray(len(self._reach.blocks)))
+        """The group's indirect calls, but for those by which its hooks call absent libraries."""
+        in_hooks = self._linked.graph.closure(kept, bytearray(len(self._reach.blocks)))
         for module in group:
             for call in self._reach.of_kind(code.INDIRECT, module.blocks):
-                if not at_exit[call] or self._values.may_call_anything(call):
+                if not in_hooks[call] or self._values.may_call_anything(call):
                     yield call
 
 

@@ -69,6 +69,12 @@ class Search:
         library = self._require(name, parent)
         return library, self._with_needs([library])
 
+    def peek(self, name: str, parent: Library) -> list[Library]:
+        """The files that dlopen(name) would newly map. Empty if it would fail."""
+        with contextlib.suppress(SyslaceError):
+            return self._unloaded([self._require(name, parent)])
+        return []
+
     def tuned_builds(self, library: Library) -> list[str]:
         """Builds of the library that the loader prefers on newer processors."""
         names = {os.path.basename(library.path), library.linkage.soname or ""} - {""}
@@ -76,6 +82,11 @@ class Search:
         return sorted(filter(self.root.is_file, paths))
 
     def _with_needs(self, libraries: list[Library]) -> list[Library]:
+        added = self._unloaded(libraries)
+        self._loaded.update(added)
+        return added
+
+    def _unloaded(self, libraries: list[Library]) -> list[Library]:
         added: dict[Library, None] = {}
         queue = deque(libraries)
         while queue:
@@ -83,7 +94,6 @@ class Search:
             if library not in self._loaded and library not in added:
                 added[library] = None
                 queue.extend(self._require(name, library) for name in library.linkage.needed)
-        self._loaded.update(added)
         return list(added)
 
     def _preloads(self) -> list[Library]:

@@ -28,7 +28,7 @@ def sweep(linkage: Linkage) -> Code:
     held = {*swept.held, *layout.personalities}
     if computes_addresses(layout):
         entries = zip(swept.starts, swept.owners, strict=True)
-        held |= linkage.got | {start for start, distance in entries if distance == 0}
+        held |= linkage.pointers.keys() | {start for start, distance in entries if distance == 0}
     return swept._replace(held=array("Q", sorted(at for at in held if 0 <= at < 1 << 64)))
 
 

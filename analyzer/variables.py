@@ -48,7 +48,9 @@ class Variables:
         index, address = self._index(module), module.code.starts[block - module.base]
         is_own = all(taker in module.blocks for taker in takers)
         is_function = self.reach.linked.function_of(block) == block
-        return is_own and is_function and address not in index.exported and address not in index.stored
+        return (
+            is_own and is_function and address not in index.exported and address not in index.stored
+        )
 
     def in_got(self, module: Module, slot: int) -> int | None:
         return self._index(module).got.get(slot)
@@ -78,7 +80,9 @@ class Variables:
                 or not names.isdisjoint(self._imports)
                 or any(symbol.name in names for symbol in module.linkage.copied)
                 or any(address in inside for address in found)
-                or any(self.may_lead_into(module, variable, at) for at in index.stored - {inside.stop})
+                or any(
+                    self.may_lead_into(module, variable, at) for at in index.stored - {inside.stop}
+                )
             ):
                 raise Escape
             near = {
@@ -143,8 +147,11 @@ class Fields:
         is_data = place.kind is Kind.DATA
         address = place.base + (0 if place.stride else place.offset)
         variable = self._variables.around(self._module, address) if is_data else None
-        # From any other address, an index may lead to the next variable.
-        if variable is None or (place.stride and place.base != variable.address):
+        if variable is None:
+            raise Escape
+        is_near_end = place.base + LARGEST_BIAS >= variable.address + variable.size
+        if place.stride and place.base != variable.address and is_near_end:
+            # The index may lead to the next variable.
             raise Escape
         self._variables.users(self._module, variable)
         self.places.add((variable, place))

@@ -22,32 +22,32 @@ __all__ = [
     "CALL_ARGUMENTS",
     "CALL_RESULTS",
     "CONDITIONAL_MOVES",
-    "IMMEDIATES",
-    "LOST_IN_CALLS",
-    "WRITES",
-    "signed",
     "CONSTANT",
     "FRAME_POINTER",
     "IMAGE",
+    "IMMEDIATES",
     "KEPT_BY_CALLS",
+    "LOST_IN_CALLS",
     "LOST_IN_SYSCALLS",
     "STACK_POINTER",
     "SYSCALL_ARGUMENTS",
     "SYSCALL_NUMBER",
+    "WRITES",
     "Effects",
     "Value",
     "in_register",
     "register_name",
+    "signed",
 ]
 
 CONSTANT, IMAGE = 0, -1
 STACK_POINTER, FRAME_POINTER, SYSCALL_NUMBER = Register.RSP, Register.RBP, Register.RAX
 CALL_ARGUMENTS = (Register.RDI, Register.RSI, Register.RDX)
 ALL_CALL_ARGUMENTS = (*CALL_ARGUMENTS, Register.RCX, Register.R8, Register.R9)
-CALL_RESULTS = (Register.RAX, Register.RDX)
+CALL_RESULTS: tuple[int, ...] = (Register.RAX, Register.RDX)
 LOST_IN_CALLS = (*ALL_CALL_ARGUMENTS, Register.RAX, Register.R10, Register.R11)
 SYSCALL_ARGUMENTS = (*CALL_ARGUMENTS, Register.R10, Register.R8, Register.R9)
-LOST_IN_SYSCALLS = (Register.RAX, Register.RCX, Register.R11)
+LOST_IN_SYSCALLS: tuple[int, ...] = (Register.RAX, Register.RCX, Register.R11)
 KEPT_BY_CALLS = (Register.RBX, Register.RBP, Register.RSP, *range(Register.R12, Register.R15 + 1))
 
 WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)

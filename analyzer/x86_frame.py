@@ -169,7 +169,10 @@ class Frame:
             return added(left, self._scaled(right, -1, right & {Term(Kind.CODE)}))
         last = instruction.op_count - 1
         if mnemonic in (Mnemonic.SHL, Mnemonic.IMUL) and instruction.op_kind(last) in IMMEDIATES:
-            factor, source = signed(instruction.immediate(last)), self.operand(instruction, last - 1)
+            factor, source = (
+                signed(instruction.immediate(last)),
+                self.operand(instruction, last - 1),
+            )
             return self._scaled(source, 1 << factor % 64 if mnemonic == Mnemonic.SHL else factor)
         return None
 
@@ -180,7 +183,11 @@ class Frame:
     def _address(self, instruction: Instruction) -> Held:
         if instruction.is_ip_rel_memory_operand:
             return self._memory.at(instruction.ip_rel_memory_address)
-        base, index, scale = instruction.memory_base, instruction.memory_index, instruction.memory_index_scale
+        base, index, scale = (
+            instruction.memory_base,
+            instruction.memory_index,
+            instruction.memory_index_scale,
+        )
         address = number(signed(instruction.memory_displacement))
         if base:
             address = added(address, self._register(base))
@@ -200,7 +207,9 @@ class Frame:
             self._store(self._address(instruction), held)
             return
         register = RegisterExt.full_register(instruction.op0_register)
-        self.state[register] = held if register in (STACK_POINTER, FRAME_POINTER) else self._expose(held)
+        self.state[register] = (
+            held if register in (STACK_POINTER, FRAME_POINTER) else self._expose(held)
+        )
 
     def _store(self, address: Held, held: Held) -> None:
         slot, held = _stack_offset(address), self._expose(held)
@@ -223,7 +232,9 @@ class Frame:
         named = {instruction.op_register(index) for index in range(instruction.op_count)}
         addressing = {instruction.memory_base, instruction.memory_index} - named
         for used in info.used_memory() if OpKind.MEMORY in kinds else ():
-            self._access(self._address(instruction), MemorySizeExt.size(used.memory_size), used.access)
+            self._access(
+                self._address(instruction), MemorySizeExt.size(used.memory_size), used.access
+            )
         if instruction.is_ip_rel_memory_operand:
             address = instruction.ip_rel_memory_address
             is_taken = instruction.mnemonic == Mnemonic.LEA
@@ -247,7 +258,9 @@ class Frame:
             self._forget_slots(slot, size)
 
     def _slots_in(self, slot: int | None, size: int) -> list[int]:
-        return [] if slot is None else [at for at in self.state if slot - 8 < at < min(slot + size, 0)]
+        return (
+            [] if slot is None else [at for at in self.state if slot - 8 < at < min(slot + size, 0)]
+        )
 
     def _forget_slots(self, slot: int | None, size: int) -> None:
         for at in self._slots_in(slot, size):

@@ -10,6 +10,8 @@ from syslace.analyzer.witness import Link, Reason, chain_to
 from syslace.analyzer.x86_listing import listing
 from syslace.pipeline.assembly import analyze
 from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.triggers import scopes_after
+from syslace.pipeline.union import files_of
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Origin, Profile, Program
 from syslace.policy.syscalls import NAMES, NUMBERS
@@ -66,31 +68,21 @@ def _call_named(text: str) -> str:
 
 
 def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Frame]:
-    files = (program.path, *program.libraries, *program.plugins)
+    files = files_of(program)
     if changed := [
         path for path in changed_files(profile, Root(profile.recipe.root)) if path in files
     ]:
         raise SyslaceError(
             f"{changed[0]} has changed since the profile was made; make the profile again"
         )
-    analysis = analyze(program.path, profile.recipe, files[1:])
-    places = [
-        b
-        for trigger in program.triggers
-        if trigger.phase == phase
-        for b in analysis.blocks_at(trigger.at)
-    ]
-    # The traced stack is not stored, so try the trigger's own frames before all possible ones.
-    scopes = (
-        [analysis.continuation.after(places, stack) for stack in (places, ())] if places else []
+    was_traced = any(
+        "seen" in c.evidence for p in program.phases.values() for c in p.calls.values()
     )
-    for scope in scopes or [analysis.whole]:
-        if links := chain_to(analysis, scope, call):
-            numbered = {witness for site in analysis.sites for witness in site.calls.get(call, ())}
-            return [
-                _frame(analysis, link, link is links[-1] or link.exit in numbered) for link in links
-            ]
-    return []
+    analysis = analyze(program.path, profile.recipe, files[1:] if was_traced else ())
+    scope = scopes_after(analysis, program.triggers).get(phase, analysis.whole)
+    links = chain_to(analysis, scope, call)
+    numbered = {witness for site in analysis.sites for witness in site.calls.get(call, ())}
+    return [_frame(analysis, link, link is links[-1] or link.exit in numbered) for link in links]
 
 
 def _frame(analysis: Analysis, link: Link, with_listing: bool) -> Frame:

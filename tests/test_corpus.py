@@ -10,12 +10,8 @@ import pytest
 from corpus import CORPUS, prepare
 from support import SYSLACE, execute, read_log
 from syslace.pipeline import generate, save_profile
-from syslace.policy.evaluator import Request, Thread, judge
-from syslace.policy.profile import VDSO, Origin
-from syslace.policy.syscalls import CONSTRAINABLE, NUMBERS
+from syslace.pipeline.replay import replay
 from syslace.tracer.session import trace_command
-
-PAGE = 4096
 
 
 @pytest.fixture(scope="module")
@@ -40,42 +36,16 @@ def workplace(files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work", copy_function=copy))
 
 
-def accepts(program, step, mapped):
-    phase = program.phases["main"]
-    arguments = [0] * 6
-    if step.argument is not None:
-        arguments[CONSTRAINABLE[step.call][0]] = step.argument
-    origins = [step.origin]
-    if isinstance(step.origin, int):
-        # strace does not show what the kernel itself mapped: the program, its loader and the vDSO.
-        listed = phase.calls[step.call].origins if step.call in phase.calls else ()
-        origins = [
-            o for o in listed if o.file not in mapped and (o.offset - step.origin) % PAGE == 0
-        ]
-        origins.append(Origin(VDSO, 0))
-    requests = (Request(NUMBERS[step.call], origin, tuple(arguments)) for origin in origins)
-    thread = Thread(previous=step.previous, handlers=1)
-    return any(not judge(phase, request, thread).is_violation for request in requests)
-
-
 @pytest.mark.parametrize("name", CORPUS)
 def test_no_call_is_missed(name, profile_of, workplace, network, caplog):
-    programs = {program.path: program for program in profile_of(name).programs}
+    profile = profile_of(name)
     caplog.clear()
-    _nsenter, *images = trace_command([*network.prefix, *CORPUS[name].command]).images
+    trace = trace_command([*network.prefix, *CORPUS[name].command])
+    nsenter = next(iter(trace.programs))
+    del trace.programs[nsenter]
     assert caplog.messages == []
-    assert {step.call for image in images for step in image.steps} >= {
-        "exit_group",
-        *CORPUS[name].makes,
-    }
-    mapped = {path for image in images for path in image.files}
-    misses = {
-        (image.program, step)
-        for image in images
-        for step in image.steps
-        if not accepts(programs[image.program], step, mapped)
-    }
-    assert misses == set()
+    assert trace.counts.keys() >= {"exit_group", *CORPUS[name].makes}
+    assert list(replay(profile, trace)) == []
 
 
 @pytest.mark.parametrize("name", CORPUS)
@@ -91,4 +61,4 @@ def test_soundness_is_not_bought_by_allowing_everything(profile_of):
     print(*(f"{name:12} {CORPUS[name].kind:22} {size}" for name, size in sizes.items()), sep="\n")
     print("median", statistics.median(sizes.values()))
     assert statistics.median(sizes.values()) <= 120
-    assert sizes["cat"] <= 65
+    assert sizes["cat"] <= 55
