@@ -27,6 +27,7 @@ from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     CONSTRAINABLE,
     EXEC,
+    EXECUTABLE_MEMORY,
     IO_URING,
     RESTARTED_BY_KERNEL,
 )
@@ -153,8 +154,10 @@ class Analysis:
         elif any(module.linkage.binds_lazily for module in modules):
             has_plugins = len(modules) > self.linked.startup_count
             anytime = (_LAZY_PLUGIN_BINDING if has_plugins else _LAZY_BINDING) & matrix.keys()
+        # Memory that is not executable may be mapped at any time, whatever the matrix says.
+        added = anytime if self.linked.has_go else set(anytime) - EXECUTABLE_MEMORY
         return {
-            name: set(matrix) if name in anytime else later.union(anytime)
+            name: set(matrix) if name in anytime else later.union(added)
             for name, later in matrix.items()
         }
 

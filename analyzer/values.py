@@ -21,7 +21,7 @@ from syslace.analyzer.x86_effects import (
 
 __all__ = ["Finding", "Values"]
 
-_MAX_STEPS = 200_000
+_MAX_STEPS, _QUICK_STEPS = 200_000, 8
 _MAX_VISITS = 24
 
 
@@ -71,18 +71,18 @@ class Values:
 
     def may_call_anything(self, call: int) -> bool:
         """False for an indirect call of a weak symbol that nothing defines."""
-        return bool(self._operand_of(call))
+        return bool(self._operand_of(call, _QUICK_STEPS))
 
     def _targets_of(self, call: int) -> set[int]:
-        targets = (finding.value for finding in self._operand_of(call))
+        targets = (finding.value for finding in self._operand_of(call, _MAX_STEPS))
         blocks = (target.block for target in targets if isinstance(target, Target))
         return {block for block in blocks if block is not None}
 
-    def _operand_of(self, call: int) -> set[Finding]:
+    def _operand_of(self, call: int, steps: int) -> set[Finding]:
         query = _Query(self, through_memory=False, within_function=True)
         state = _ask(call, in_register(STACK_POINTER))
         operands = self.facts.effects(call).indirect_target
-        return query.run([each for operand in operands for each in query.follow(state, operand)])
+        return query.run([each for at in operands for each in query.follow(state, at)], steps)
 
 
 class _Query:
@@ -92,7 +92,7 @@ class _Query:
         self.through_memory, self.within_function = through_memory, within_function
         self.findings: set[Finding] = set()
 
-    def run(self, pending: list[_State]) -> set[Finding]:
+    def run(self, pending: list[_State], steps: int = _MAX_STEPS) -> set[Finding]:
         seen: set[_State] = set()
         visits: Counter[tuple[int, int]] = Counter()
         while pending:
@@ -102,7 +102,7 @@ class _Query:
             seen.add(state)
             visits[state.block, state.witness] += 1
             # A counter in a loop would give a new question on every turn.
-            if len(seen) > _MAX_STEPS or visits[state.block, state.witness] > _MAX_VISITS:
+            if len(seen) > steps or visits[state.block, state.witness] > _MAX_VISITS:
                 self._found(state, None)
                 continue
             for value in self.facts.effects(state.block).evaluate(state.value):

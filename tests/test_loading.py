@@ -115,7 +115,7 @@ def image(tmp_path):
 
 
 def test_nss_modules_come_from_the_images_own_settings(image):
-    library(image / "lib" / "libnss_odd.so.2", "getsid", "_nss_odd_gethostbyname_r")
+    library(image / "lib" / "libnss_odd.so.2", "getsid", "_nss_odd_gethostbyname2_r")
     assert "getsid" not in allowed(generate("/bin/getent", root=image))
     (image / "etc" / "nsswitch.conf").write_text("hosts: files [NOTFOUND=return] odd # absent\r\n")
     profile = generate(image / "bin" / "getent", root=image)
