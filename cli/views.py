@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from syslace.policy.errors import printable
 from syslace.policy.figures import density, origins_per_call, startup_reduction
-from syslace.policy.profile import Phase, Profile, Program
+from syslace.policy.profile import INIT, Phase, Profile, Program
+from syslace.policy.rules_form import describe_rule, dump_rules, rule_as_toml
+from syslace.policy.suggestions import startup_only, suggested_limits
 from syslace.policy.syscalls import DANGEROUS
 
 __all__ = ["as_json", "as_names", "as_text", "summary"]
@@ -38,6 +40,8 @@ def as_json(profile: Profile, wanted: str | None) -> str:
         "mode": profile.mode,
         "phases": {name: _phase_json(phase) for name, phase in _phases(program, wanted).items()},
         "triggers": [{"phase": trigger.phase, "at": str(trigger)} for trigger in program.triggers],
+        "rules": dump_rules(profile.rules),
+        "suggested_rules": dump_rules(suggested_limits(profile)),
         "files": dict(sorted(profile.files.items())),
         "assumptions": profile.assumptions,
     }
@@ -72,6 +76,10 @@ def as_text(profile: Profile, wanted: str | None) -> str:
     lines = [
         line for program in profile.programs for line in _program_lines(program, profile, wanted)
     ]
+    if rules := [rule for rule in profile.rules if wanted is None or rule.phase in (None, wanted)]:
+        lines += ["Rules:", *(f"  {describe_rule(rule)}" for rule in rules), ""]
+    if wanted in (None, INIT):
+        lines += _suggestion_lines(profile)
     if profile.assumptions:
         lines += ["Assumptions:", *(f"  - {assumption}" for assumption in profile.assumptions)]
     return "\n".join(map(printable, lines)).rstrip()
@@ -80,6 +88,19 @@ def as_text(profile: Profile, wanted: str | None) -> str:
 def _wrapped(label: str, words: Iterable[str]) -> list[str]:
     text = " ".join(sorted(words))
     return textwrap.wrap(text, _WIDTH, initial_indent=f"  {label}", subsequent_indent="  ")
+
+
+def _suggestion_lines(profile: Profile) -> Iterator[str]:
+    if not (names := startup_only(profile)):
+        return
+    yield "Only start-up makes these calls, so each could have a count limit:"
+    yield from _wrapped("", names)
+    if not profile.programs[0].startup_counts:
+        yield "  A profile that is learned from a run suggests the counts."
+    elif limits := suggested_limits(profile):
+        yield "  Suggested for a --rules file, at twice the traced counts:"
+        yield from (f"    {line}" for limit in limits for line in rule_as_toml(limit))
+    yield ""
 
 
 def _program_lines(program: Program, profile: Profile, wanted: str | None) -> Iterator[str]:

@@ -12,7 +12,6 @@ __all__ = [
     "EXECUTABLE_MEMORY",
     "IMPLIED",
     "IMPLIED_IN_GO",
-    "INPUT_WAITS",
     "IO_URING",
     "IO_URING_OPERATIONS",
     "MARKER_NUMBER",
@@ -20,12 +19,10 @@ __all__ = [
     "NEWER_FORMS",
     "NUMBERS",
     "OPAQUE_FORMS",
-    "OTHER_WAITS",
     "PINNABLE",
     "PROT_EXEC",
     "RESTARTED_BY_KERNEL",
     "SIGNATURES",
-    "SLEEPS",
     "SPAWN",
     "VDSO_FALLBACKS",
     "argument_mask",
@@ -113,17 +110,6 @@ IMPLIED = (VDSO_FALLBACKS - {"getrandom"}) | _group(
 
 # Go preempts a goroutine with a signal whenever it happens to run for long.
 IMPLIED_IN_GO = _group("getpid tgkill")
-
-# Where a process rests: for requests, for time to pass, or for something else.
-INPUT_WAITS = _group(
-    "accept accept4 epoll_pwait epoll_pwait2 epoll_wait io_uring_enter mq_timedreceive msgrcv poll "
-    "ppoll pselect6 recvfrom recvmmsg recvmsg select"
-)
-SLEEPS = _group("clock_nanosleep nanosleep")
-OTHER_WAITS = _group(
-    "futex pause read readv restart_syscall rt_sigsuspend rt_sigtimedwait semop semtimedop wait4 "
-    "waitid"
-)
 
 DANGEROUS = EXEC | _group(
     "bpf chroot delete_module finit_module fsconfig fsmount fsopen fspick init_module "

@@ -16,3 +16,14 @@ def split_at(source, target, at, without=()):
     first = replace(first, phases=phases, triggers=triggers)
     save_profile(replace(profile, programs=(first, *others)), target)
     return target
+
+
+def with_calls(profile, edit):
+    """The profile with `edit` applied to the calls of every phase of its first program."""
+    first, *others = profile.programs
+    phases = {name: Phase(edit(dict(phase.calls))) for name, phase in first.phases.items()}
+    return replace(profile, programs=(replace(first, phases=phases), *others))
+
+
+def without(profile, *names):
+    return with_calls(profile, lambda calls: {n: c for n, c in calls.items() if n not in names})
