@@ -12,11 +12,14 @@ from support import (
     compile_program,
     generate,
     read_log,
+    show,
     started,
     status_field,
+    succeed,
     syslace,
     wait_for,
 )
+from support.probes import return_probe
 
 SOURCES = [
     "signal_storm.c",
@@ -28,6 +31,8 @@ SOURCES = [
     "own_filter.c",
     "quiet_child.c",
     "run_time_choices.c",
+    "crowd.c",
+    "refused.c",
 ]
 BUILDS = [
     ("-O0",),
@@ -39,8 +44,9 @@ BUILDS = [
 ]
 
 
-def assert_runs_clean(binary, profile, backend, tmp_path):
-    result = syslace("run", profile, "--backend", backend, "--log", tmp_path / "log", "--", binary)
+def assert_runs_clean(binary, profile, backend, tmp_path, *options):
+    options = ["--backend", backend, "--log", tmp_path / "log", *options]
+    result = syslace("run", profile, *options, "--", binary)
     assert (result.returncode, read_log(tmp_path / "log")) == (0, []), result.stderr
     assert "warning" not in result.stderr
 
@@ -48,6 +54,40 @@ def assert_runs_clean(binary, profile, backend, tmp_path):
 @pytest.mark.parametrize("source", SOURCES)
 def test_runs_under_its_static_profile(program, source, backend, tmp_path):
     assert_runs_clean(*program(source, "-rdynamic"), backend, tmp_path)
+
+
+@pytest.mark.parametrize("source", [source for source in SOURCES if source != "crowd.c"])
+def test_runs_with_the_flow_checked_by_the_supervisor(program, source, tmp_path):
+    assert_runs_clean(*program(source, "-rdynamic"), "seccomp", tmp_path, "--require", "flow")
+
+
+def test_a_call_that_a_containers_filter_refuses_leaves_no_gap_in_the_flow(program, backend):
+    binary, profile = program("refused.c", "-rdynamic")
+    assert "getpgrp" not in show(profile)["phases"]["main"]["transitions"]["getppid"]
+    succeed(
+        binary, SYSLACE, "run", profile, "--backend", backend, "--require=flow", "--", binary, "-"
+    )
+
+
+def test_another_tools_return_probe_is_no_violation(program, backend, tmp_path):
+    binary, profile = program("ruled.c")
+    command = [
+        SYSLACE,
+        "run",
+        profile,
+        "--backend",
+        backend,
+        "--require=flow",
+        "--",
+        binary,
+        "asked",
+    ]
+    with started(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=tmp_path) as run:
+        assert run.stdout.readline() == "ok\n"
+        (pid,) = children_of(run.pid)
+        with return_probe(pid, binary, "make_one_folder") as hits:
+            assert run.communicate("mm", timeout=30)[0] == "ok\nEEXIST\n"
+            assert (run.returncode, hits()) == (0, 2)
 
 
 @pytest.mark.parametrize("source", ["dispatch.c", "exceptions.cc", "signal_storm.c"])

@@ -12,6 +12,7 @@ from support import (
     VIOLATION,
     VISITOR,
     assert_one_line_error,
+    compile_program,
     execute,
     machine,
     read_log,
@@ -123,6 +124,20 @@ def test_the_filter_finds_its_threads_inside_a_pid_namespace(visit, in_order):
     inside = ["unshare", "--pid", "--fork", "--mount-proc"]
     assert visit(RETURN, "ebpf", prefix=inside).returncode == 0
     assert visit(in_order("first", "third"), "ebpf", prefix=inside).returncode == VIOLATION
+
+
+def test_the_supervisor_can_prevent_a_call_out_of_order(visit, logged, in_order):
+    assert visit(in_order("first", "third"), "seccomp", "--require", "flow").returncode == VIOLATION
+    assert logged() == [("getgid", "flow", True)]
+
+
+def test_a_gap_that_the_kernel_may_have_made_kills_nothing(visit, logged, in_order, tmp_path):
+    machine.require_ebpf()
+    faulty = compile_program("faulty_libbpf.c", tmp_path, "-shared", "-fPIC")
+    skipping = ["env", "SKIPS=1", f"LD_PRELOAD={faulty}"]
+    result = visit(in_order("first", "third"), "ebpf", prefix=skipping)
+    assert (result.returncode, result.stdout, logged()) == (0, "visitor: finished\n", [])
+    assert "flow is not enforced just after a skip" in result.stderr
 
 
 def test_the_launcher_does_not_leave_exec_open(visit, backend, logged, tmp_path):

@@ -1,5 +1,6 @@
-"""The only reasons for which a test may skip."""
+"""What the machine has. A lack of it is the only reason for which a test may skip."""
 
+import ctypes
 import os
 
 import pytest
@@ -14,3 +15,11 @@ def require_ebpf():
     require_root()
     if not os.path.exists("/sys/kernel/btf/vmlinux"):
         pytest.skip("the kernel has no BTF")
+
+
+def has_bpf_object(kind, number):
+    """`kind` is map, prog or link."""
+    fd = getattr(ctypes.CDLL("libbpf.so.1"), f"bpf_{kind}_get_fd_by_id")(int(number))
+    if fd >= 0:
+        os.close(fd)
+    return fd >= 0

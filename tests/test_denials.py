@@ -1,0 +1,79 @@
+"""A denial says enough to act on, and a flood of them does no harm."""
+
+import contextlib
+import os
+import re
+
+import pytest
+
+from support import SYSLACE, VIOLATION, execute, generate, read_log, succeed, syslace
+from support.editing import without
+from syslace.policy.profile_file import load_profile, save_profile
+
+
+@pytest.fixture
+def lacking(program, backend, tmp_path):
+    """Runs ruled.c under a profile with no mkdir and no rmdir."""
+    binary, whole = program("ruled.c")
+    save_profile(without(load_profile(whole), "mkdir", "rmdir"), tmp_path / "my profile")
+
+    def run(name, *options, **keywords):
+        words = ["run", "my profile", "--backend", backend, *options, "--", binary, name]
+        return syslace(*words, cwd=tmp_path, **keywords)
+
+    return run
+
+
+def save_remedy(result, path):
+    path.write_text("\n".join(re.findall(r"(?m)^  .*", result.stderr)))
+    return path
+
+
+def test_a_denial_names_the_call_its_place_and_a_rule_that_works(lacking, tmp_path):
+    result = lacking("once", "--log", "log")
+    assert (result.returncode, (tmp_path / "made").exists()) == (VIOLATION, False)
+    denial, remedy = result.stderr.splitlines()[1:3]
+    for words in ["set rule", "phase main", 'mkdir("made", 0750) from mkdir', "by make_one_folder"]:
+        assert words in denial
+    assert "syslace refresh 'my profile' --trace log" in remedy
+    (entry,) = read_log(tmp_path / "log")
+    assert (entry["function"], f"thread {entry['tid']}" in denial) == ("mkdir", True)
+    assert lacking("once", "--rules", save_remedy(result, tmp_path / "rules")).stdout == "ok\n"
+
+
+def test_the_rule_for_an_argument_allows_that_value(program, backend, tmp_path):
+    binary, profile = program("arguments.c")
+    run, command = ["run", profile, "--backend", backend], ["--", binary, "detour"]
+    rules = save_remedy(syslace(*run, *command), tmp_path / "rules")
+    assert "args = { 0 = 2 }" in rules.read_text()
+    assert succeed(SYSLACE, *run, "--rules", rules, *command).stdout == "opened\n"
+
+
+def test_a_flood_neither_fills_the_log_nor_hides_another_violation(lacking, tmp_path):
+    result = lacking("flood", "--on-violation", "errno", "--log", "log")
+    assert [entry["syscall"] for entry in read_log(tmp_path / "log")] == ["mkdir"] * 1000 + [
+        "rmdir"
+    ]
+    assert len(result.stderr.splitlines()) < 20
+    assert "of 5001 violations, 4000 were too many" in result.stderr
+
+
+def test_a_log_that_nobody_reads_does_not_stall_the_program(lacking):
+    unread, written = os.pipe()
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, unread), stack.callback(os.close, written)
+        result = lacking("flood", "--audit", "--log", f"/dev/fd/{written}", pass_fds=[written])
+    assert (result.returncode, result.stdout) == (0, "ok\n")
+    assert "cannot write the log" in result.stderr
+
+
+def test_errno_lets_a_program_survive_an_exec_that_is_not_covered(backend, tmp_path):
+    profile = generate("/bin/sh", tmp_path / "sh.json")
+    options = ["--backend", backend, "--on-violation", "errno", "--log", "log"]
+    script = "/usr/bin/touch made; echo $?"
+    result = execute(SYSLACE, "run", profile, *options, "--", "sh", "-c", script, cwd=tmp_path)
+    assert (result.stdout, (tmp_path / "made").exists()) == ("126\n", False)
+    assert [(e["image"], e["prevented"]) for e in read_log(tmp_path / "log")] == [
+        ("/usr/bin/touch", True)
+    ]
+    assert "--exec /usr/bin/touch" in result.stderr
