@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from syslace.analyzer import code
-from syslace.analyzer.cache import cached_sweep
 from syslace.analyzer.conditions import Conditions
 from syslace.analyzer.continuation import Continuation, Scope
 from syslace.analyzer.deep import resolve_deeply
@@ -18,7 +17,7 @@ from syslace.analyzer.reach import Reach
 from syslace.analyzer.root import Root
 from syslace.analyzer.search import Search
 from syslace.analyzer.sites import Site, find_sites
-from syslace.analyzer.sweep import sweep
+from syslace.analyzer.sweep import cached_sweep, sweep
 from syslace.analyzer.values import Values
 from syslace.analyzer.x86_effects import CALL_ARGUMENTS
 from syslace.policy.errors import SyslaceError

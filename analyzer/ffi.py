@@ -10,12 +10,10 @@ from typing import Any
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["LIBRARY", "LIBRARY_PATH", "Vector", "addresses", "indexes"]
-
-LIBRARY_PATH = Path(__file__).with_name("_native.abi3.so")
+__all__ = ["LIBRARY", "Vector", "addresses", "indexes"]
 
 try:
-    LIBRARY = ctypes.CDLL(str(LIBRARY_PATH))
+    LIBRARY = ctypes.CDLL(str(Path(__file__).with_name("_native.abi3.so")))
 except OSError as error:
     raise SyslaceError(f"cannot load {error}; install syslace again, or run make") from None
 LIBRARY.graph_new.restype = c_void_p

@@ -1,13 +1,40 @@
 """The file tree that a program will see: this machine's, or an unpacked image's."""
 
+import contextlib
 import os
+import stat
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["Root"]
+__all__ = ["Root", "Stamp", "watching_files"]
 
 _MAX_LINKS = 40
 _MAX_SETTINGS_BYTES = 16 << 20
+
+
+class Stamp(NamedTuple):
+    """What analysis can learn from a path, but for a file's content. `changed` is in ns."""
+
+    resolved: str
+    changed: int = 0
+    details: tuple[int | str, ...] = ()
+
+
+_WATCHED: ContextVar[dict[str, Stamp] | None] = ContextVar("watched", default=None)
+
+
+@contextlib.contextmanager
+def watching_files() -> Iterator[dict[str, Stamp]]:
+    """Note each path that any Root is asked about, as it was before its first use."""
+    seen: dict[str, Stamp] = {}
+    token = _WATCHED.set(seen)
+    try:
+        yield seen
+    finally:
+        _WATCHED.reset(token)
 
 
 class Root:
@@ -21,6 +48,26 @@ class Root:
 
     def resolve(self, path: str) -> str:
         """The absolute path with every symbolic link followed."""
+        seen = _WATCHED.get()
+        if seen is None:
+            return self._resolve(path)
+        if path not in seen:
+            seen[path] = self.stamp(path)
+        return seen[path].resolved
+
+    def stamp(self, path: str) -> Stamp:
+        resolved = self._resolve(path)
+        host_path = (self.folder or "") + resolved
+        with contextlib.suppress(OSError, ValueError):
+            status = os.stat(host_path)
+            if stat.S_ISDIR(status.st_mode):
+                return Stamp(resolved, details=tuple(_shared_object_names(host_path)))
+            if stat.S_ISREG(status.st_mode):
+                details = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+                return Stamp(resolved, status.st_ctime_ns, details)
+        return Stamp(resolved)
+
+    def _resolve(self, path: str) -> str:
         if "\0" in path:
             return "/\0"
         if self.folder is None:
@@ -73,9 +120,12 @@ class Root:
             return b""
 
     def shared_objects_in(self, folder: str) -> list[str]:
-        try:
-            names = sorted(os.listdir(self.on_host(folder)))
-        except (OSError, ValueError):
-            return []
-        paths = (f"{folder}/{name}" for name in names if name.endswith(".so"))
+        paths = (f"{folder}/{name}" for name in _shared_object_names(self.on_host(folder)))
         return [path for path in paths if self.is_file(path)]
+
+
+def _shared_object_names(host_folder: str) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(host_folder) if name.endswith(".so"))
+    except (OSError, ValueError):
+        return []

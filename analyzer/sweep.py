@@ -4,19 +4,29 @@ import ctypes
 from array import array
 from itertools import chain
 
+from syslace.analyzer import cache
 from syslace.analyzer.code import COMPILED_FIELDS, Code
 from syslace.analyzer.ffi import LIBRARY, Vector, addresses
 from syslace.analyzer.layout import Layout
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.x86_idioms import computes_addresses, mark_stack_switches
 
-__all__ = ["sweep"]
+__all__ = ["cached_sweep", "sweep"]
 
 
 class _Layout(ctypes.Structure):
     """`struct layout` of native/sweep.h."""
 
     _fields_ = (("vectors", Vector * 11), ("numbers", ctypes.c_uint64 * 3))
+
+
+def cached_sweep(linkage: Linkage) -> Code:
+    # By content, since a patched or stripped copy keeps its build ID.
+    if fields := cache.fetch(linkage.elf.digest):
+        return Code(*(array(*field) for field in fields))
+    swept = sweep(linkage)
+    cache.store(linkage.elf.digest, [(field.typecode, field.tobytes()) for field in swept])
+    return swept
 
 
 def sweep(linkage: Linkage) -> Code:

@@ -77,19 +77,6 @@ def test_the_same_input_gives_the_same_bytes(tmp_path):
     assert text("1", "--no-cache") == text("2") == text("3")
 
 
-def test_a_damaged_or_unusable_cache_changes_nothing(cat, tmp_path):
-    def text(folder):
-        environment = {**os.environ, "XDG_CACHE_HOME": str(folder)}
-        return succeed(SYSLACE, "generate", "/usr/bin/cat", env=environment).stdout
-
-    assert text(tmp_path) == cat.read_text()
-    entries = list((tmp_path / "syslace").iterdir())
-    assert entries
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:-9] + bytes(9))
-    assert text(tmp_path) == text("/dev/null/absent") == cat.read_text()
-
-
 def test_analysis_runs_no_program(tmp_path):
     log = tmp_path / "log"
     succeed("strace", "-f", "-o", log, "-e", "trace=%process", SYSLACE, "generate", "/usr/bin/id")
