@@ -5,22 +5,26 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
 
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
-TEST_PACKAGES := age binutils busybox-static curl fd-find g++ git groff-base jq libcap2-bin \
-	libseccomp2 mawk musl-tools perl python3-bpfcc ripgrep runc shfmt sqlite3 xz-utils
-SERVER_PACKAGES := apache2 apache2-utils bind9 bind9-dnsutils bind9-utils dnsperf \
+TEST_PACKAGES := age binutils bubblewrap busybox-static chromium crun curl fd-find g++ git \
+	groff-base jq libcap2-bin mawk musl-tools perl ripgrep runc shfmt sqlite3 systemd xz-utils
+SERVER_PACKAGES := apache2 apache2-utils bind9 bind9-dnsutils bind9-utils dnsdiag dnsperf \
 	libmemcached-tools lighttpd lighttpd-mod-openssl lighttpd-mod-webdav memcached nginx openssl \
-	postgresql redis-server unbound util-linux
+	libseccomp2 postgresql python3-bpfcc redis-server unbound util-linux
 
 NATIVE := runtime/native/filter.o
 PACKAGES := analyzer cli codegen eval pipeline policy runtime tracer
 
-.PHONY: all demo test lint clean build-packages
+.PHONY: all demo reproduce test lint clean build-packages
 
 all: $(VENV)/.installed $(NATIVE)
 
 demo: all
 	@scripts/install-packages $(DEMO_PACKAGES)
 	@scripts/private-network demo/run
+
+reproduce: all
+	@scripts/install-packages $(SERVER_PACKAGES)
+	syslace eval all -o artifacts $(EVAL_FLAGS)
 
 test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(SERVER_PACKAGES) $(TEST_PACKAGES)

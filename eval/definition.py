@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import os
-import shutil
 import signal
+import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from syslace.eval.instance import Instance, started
-from syslace.eval.site import USUAL_ITEMS, Site, temporary_site, tool_environment
+from syslace.eval.loads import Load
+from syslace.eval.site import USUAL_ITEMS, Site, is_installed, temporary_site
 from syslace.tracer.procfs import status_field
 
 __all__ = ["Server", "Step", "pause_and_continue"]
@@ -32,14 +33,24 @@ class Server:
     # A shell command that runs in the site.
     benchmark: str
     scenario: Sequence[Step]
+    # The paper's load tool first.
+    loads: Sequence[Load]
     graceful_stop: signal.Signals = signal.SIGTERM
     # For data that only the running server can store.
     fill: Step | None = None
 
     def missing_packages(self) -> list[str]:
-        path = tool_environment()["PATH"]
-        absent = (name for name in self.needs if not shutil.which(name, os.F_OK, path))
-        return sorted({self.needs[name] for name in absent})
+        return sorted({self.needs[name] for name in self.needs if not is_installed(name)})
+
+    def versions(self) -> dict[str, str]:
+        """Of its Debian packages, and of its load tools'."""
+        tools = [tool for load in self.loads for tool in (load, load.fallback) if tool]
+        packages = {*self.needs.values(), *filter(None, (tool.package for tool in tools))}
+        if not is_installed("dpkg-query"):
+            return {}
+        query = ["dpkg-query", "--show", "--showformat=${Package} ${Version}\n", *sorted(packages)]
+        lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+        return {words[0]: words[1] for words in map(str.split, lines) if len(words) == 2}
 
     @contextlib.contextmanager
     def prepared(self, items: int = USUAL_ITEMS) -> Iterator[tuple[Site, list[str]]]:

@@ -1,33 +1,63 @@
-"""The experiments by name. Each is a module whose `run` takes Settings and returns a Report."""
+"""The experiments by name, and how one is run or its tables made again.
+
+Each is a module whose `run` takes Settings and returns a Report. If it has a `tabulate`, that
+makes the report's rows and plot from its raw samples.
+"""
 
 import logging
+import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from syslace.eval.definition import Server
-from syslace.eval.report import Report
+from syslace.eval.journal import Journal, open_journal
+from syslace.eval.ratios import ROUNDS
+from syslace.eval.report import Report, load_report
 from syslace.eval.servers import server_named
 from syslace.policy.errors import SyslaceError
+from syslace.policy.storage import check_writable
 
-__all__ = ["EXPERIMENTS", "Settings", "run_experiment"]
+__all__ = ["EXPERIMENTS", "OF_THE_PAPER", "Settings", "make_folder", "rebuild", "run_experiment"]
 
 _LOG = logging.getLogger("syslace")
 
-EXPERIMENTS = {
-    "surface": "the paper's Table 1: calls allowed in each phase",
+OF_THE_PAPER = {
+    "surface": "Table 1: the calls allowed in each phase",
+    "defenses": "Table 2: each pattern of calls, with and without its rule",
+    "micro": "Table 3: getppid under each mechanism",
+    "servers": "Figure 5: latency and throughput under each mechanism",
+    "draco": "section 7.3.3: traced arguments, with and without the cache",
+    "hooks": "what other processes pay, and io_uring's operation filter",
+}
+EXPERIMENTS = OF_THE_PAPER | {
     "scenarios": "each server, learned from its benchmark, through what an operator does",
     "traced": "what those scenarios break under --mode traced",
     "tracers": "each tracer's slowdown, and its memory at ten times the length",
+    "tightness": "calls allowed and the time to find them, beside the peers' figures",
     "cost": "what a policy adds to getppid while serving, and to start-up",
 }
 
 
 @dataclass(frozen=True)
 class Settings:
+    """`profile` is the user's own, for `servers`."""
+
     server_names: tuple[str, ...]
     output: Path
     quick: bool
+    profile: Path | None = None
+
+    @property
+    def rounds(self) -> int:
+        return 2 if self.quick else ROUNDS
+
+    @property
+    def seconds(self) -> int:
+        """How long a load runs."""
+        return 1 if self.quick else 2
 
     def servers(self, report: Report) -> list[Server]:
         """Those that are installed. The others are noted in `report` as skipped."""
@@ -37,18 +67,44 @@ class Settings:
                 report.skip(server.name, f"run: apt-get install {' '.join(missing)}")
             else:
                 installed.append(server)
+                report.versions |= server.versions()
         return installed
+
+    def journal(self, name: str, steps: int) -> AbstractContextManager[Journal]:
+        changed = self.profile and self.profile.stat().st_mtime_ns
+        conditions = (self.server_names, self.quick, changed, os.uname().release, os.geteuid())
+        return open_journal(self.output / f"{name}.journal", repr(conditions), steps)
 
 
 def run_experiment(name: str, settings: Settings) -> Report:
     """Run it, and write its files into the output folder."""
+    make_folder(settings.output)
+    return _finish(name, _module(name).run(settings), settings.output)
+
+
+def make_folder(folder: Path) -> None:
     try:
-        settings.output.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SyslaceError(
-            f"cannot make the folder {settings.output}: {error.strerror}; pick another with -o"
+            f"cannot make the folder {folder}: {error.strerror}; pick another with -o"
         ) from None
-    report: Report = import_module(f"syslace.eval.{name}").run(settings)
-    report.save(settings.output / name)
-    _LOG.info(f"wrote {settings.output / name}.json, with its tables beside it")
+    check_writable(str(folder / "results"))
+
+
+def rebuild(name: str, folder: Path) -> Report:
+    """Write an experiment's tables and plot again, from its raw results."""
+    return _finish(name, load_report(folder / f"{name}.json", name), folder)
+
+
+def _module(name: str) -> ModuleType:
+    # `syslace.eval.servers` has the servers' definitions.
+    return import_module(f"syslace.eval.{'figure5' if name == 'servers' else name}")
+
+
+def _finish(name: str, report: Report, folder: Path) -> Report:
+    if report.samples:
+        _module(name).tabulate(report)
+    report.save(folder / name)
+    _LOG.info(f"wrote {folder / name}.json, with its tables beside it")
     return report

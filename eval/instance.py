@@ -23,16 +23,19 @@ def expect(found: object, wanted: object, what: str) -> None:
 
 
 class Instance:
-    """`process` is the server, or the `syslace run` that passes signals on to it."""
+    """`process` is the server, or a launcher such as `syslace run` that passes signals on to it."""
 
     def __init__(self, site: Site, process: subprocess.Popen[bytes], is_confined: bool) -> None:
         self.site, self._process, self._is_confined = site, process, is_confined
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def processes(self) -> list[int]:
         """The server's own, the main one first."""
-        pid = self._process.pid
-        return descendants(pid) if self._is_confined else [pid, *descendants(pid)]
+        return descendants(self.pid) if self._is_confined else [self.pid, *descendants(self.pid)]
 
     @property
     def workers(self) -> list[int]:

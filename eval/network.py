@@ -12,7 +12,9 @@ from syslace.policy.errors import SyslaceError
 
 __all__ = ["enter_private_network"]
 
-_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_CLONE_NEWUSER, _CLONE_NEWNET, _CLONE_NEWIPC = 0x10000000, 0x40000000, 0x08000000
+# The semaphores and shared memory of a server that is killed go with the namespace.
+_PRIVATE = _CLONE_NEWNET | _CLONE_NEWIPC
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 
 
@@ -20,8 +22,8 @@ def enter_private_network() -> None:
     """Move this process, and all that it starts from now on, into a new namespace."""
     libc = ctypes.CDLL(None, use_errno=True)
     user, group = os.geteuid(), os.getegid()
-    if libc.unshare(_CLONE_NEWNET):
-        if libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNET):
+    if libc.unshare(_PRIVATE):
+        if libc.unshare(_CLONE_NEWUSER | _PRIVATE):
             raise SyslaceError(
                 f"cannot make a private network namespace: {os.strerror(ctypes.get_errno())}; "
                 "run as root, or allow unprivileged user namespaces"

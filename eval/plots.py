@@ -2,40 +2,76 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-__all__ = ["Series", "grouped_bars"]
+__all__ = ["Series", "grouped_bars", "ratio_bars"]
 
-# By legend entry, a value for each group. None leaves a gap.
-Series = Mapping[str, Sequence[float | None]]
+# By legend entry, for each group a value, or a value with its interval. None leaves a gap.
+Series = Mapping[str, Sequence[float | Sequence[float] | None]]
 
-# Okabe and Ito's, which colour-blind readers can tell apart, after a grey for published figures.
+# Okabe and Ito's, which colour-blind readers can tell apart, after a grey for what we compare with.
 _COLOURS = ("#999999", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 
 
 def grouped_bars(
-    groups: Sequence[str], panels: Mapping[str, Series], form: str = "{:.0f}"
+    groups: Sequence[str],
+    panels: Mapping[str, Series],
+    form: str = "{:.0f}",
+    logarithmic: bool = False,
 ) -> bytes:
     """A PNG with one chart for each title in `panels`, one above the other."""
-    figure = Figure(
-        figsize=(max(6, 1.2 * len(groups)), 2.7 * len(panels) + 0.4), layout="constrained"
-    )
+    most = max(len(series) for series in panels.values())
+    size = (max(7, len(groups) * max(1.1, 0.3 * most)), 2.8 * len(panels) + 0.6)
+    figure = Figure(figsize=size, layout="constrained")
     charts = figure.subplots(len(panels), squeeze=False)[:, 0]
     for axes, (title, series) in zip(charts, panels.items(), strict=True):
-        width = 0.8 / len(series)
-        for index, (label, values) in enumerate(series.items()):
-            shift = (index - (len(series) - 1) / 2) * width
-            known = {at + shift: value for at, value in enumerate(values) if value is not None}
-            bars = axes.bar(known.keys(), known.values(), width, color=_COLOURS[index], label=label)
-            axes.bar_label(bars, fmt=form, fontsize=8)
+        _draw(axes, series, form, logarithmic)
         axes.set_title(title, loc="left")
         axes.set_xticks(range(len(groups)), groups)
-        axes.margins(y=0.12)
+        axes.set_xlim(-0.5, len(groups) - 0.5)
+        axes.margins(y=0.14)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(
-        *charts[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
-    )
+    handles, labels = charts[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=6, frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110, metadata={"Software": None})
     return image.getvalue()
+
+
+def _draw(axes: Axes, series: Series, form: str, logarithmic: bool) -> None:
+    width = 0.8 / max(len(series), 1)
+    for index, (label, values) in enumerate(series.items()):
+        shift = (index - (len(series) - 1) / 2) * width
+        known = {at + shift: value for at, value in enumerate(values) if value is not None}
+        spans = [value if isinstance(value, Sequence) else [value] * 3 for value in known.values()]
+        heights = [value for value, _, _ in spans]
+        errors = [[v - low for v, low, _ in spans], [high - v for v, _, high in spans]]
+        has_errors = any(map(any, errors))
+        bars = axes.bar(
+            list(known),
+            heights,
+            width,
+            color=_COLOURS[index % len(_COLOURS)],
+            label=label,
+            log=logarithmic,
+            yerr=errors if has_errors else None,
+            error_kw={"linewidth": 0.8},
+        )
+        axes.bar_label(bars, [form.format(height) for height in heights], fontsize=7)
+        if has_errors:
+            axes.axhline(1, color="black", linewidth=0.5, linestyle=":")
+
+
+def ratio_bars(rows: Sequence[Mapping[str, Any]], panels: Mapping[str, str]) -> bytes:
+    """For each title in `panels`, that key of the rows, by server, tool and variant."""
+    groups = list(dict.fromkeys((row["server"], row["tool"]) for row in rows))
+    found = {(row["server"], row["tool"], row["variant"]): row for row in rows}
+    variants = dict.fromkeys(row["variant"] for row in rows if row.keys() & set(panels.values()))
+    charts = {
+        title: {v: [found.get((*group, v), {}).get(key) for group in groups] for v in variants}
+        for title, key in panels.items()
+    }
+    return grouped_bars([f"{server}\n{tool}" for server, tool in groups], charts, "{:.2f}")

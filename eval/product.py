@@ -22,9 +22,11 @@ from syslace.runtime.probe import probe_backend
 from syslace.tracer.procfs import status_field
 
 __all__ = [
+    "LOG_NAME",
     "SYSLACE",
     "Learned",
     "check_filtered",
+    "check_log",
     "confined",
     "learn_server",
     "read_log",
@@ -34,7 +36,7 @@ __all__ = [
 ]
 
 SYSLACE = (sys.executable, "-P", "-m", "syslace.cli")
-_LOG_NAME = "violations.log"
+LOG_NAME = "violations.log"
 
 
 class Learned(NamedTuple):
@@ -46,7 +48,12 @@ class Learned(NamedTuple):
 
 
 def server_program(server: Server, profile: Profile) -> Program:
-    return next(p for p in profile.programs if p.path == os.path.realpath(server.program))
+    for program in profile.programs:
+        if program.path == os.path.realpath(server.program):
+            return program
+    raise SyslaceError(
+        f"the profile does not cover {server.program}; name its server with --server"
+    )
 
 
 def learn_server(server: Server, path: Path, *options: str) -> Learned:
@@ -89,15 +96,23 @@ def working_backends(report: Report) -> list[str]:
 def confined(
     server: Server, site: Site, command: Sequence[str], profile: Path, *options: str
 ) -> Iterator[Instance]:
-    run = (*SYSLACE, "run", str(profile), "--log", _LOG_NAME, *options, "--")
+    (site / LOG_NAME).unlink(missing_ok=True)
+    run = (*SYSLACE, "run", str(profile), "--log", LOG_NAME, *options, "--")
     with server.running(site, command, run) as instance:
         yield instance
 
 
 def read_log(site: Site) -> list[dict[str, Any]]:
-    path = site / _LOG_NAME
+    path = site / LOG_NAME
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in lines]
+
+
+def check_log(site: Site) -> None:
+    """A violation is the cause of whatever else went wrong, so it is what gets reported."""
+    for entry in read_log(site):
+        if entry["rule"] != "unseen":
+            raise Failure(f"violation: {entry}")
 
 
 def check_filtered(instance: Instance) -> None:

@@ -11,16 +11,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+from syslace.policy import document
 from syslace.policy.errors import printable
 from syslace.policy.storage import write_atomically
+from syslace.policy.text import open_text
 
-__all__ = ["Report", "Row"]
+__all__ = ["Report", "Row", "load_report"]
 
 _LOG = logging.getLogger("syslace")
-_VERSION = 1
 
-Row = Mapping[str, object]
+Row = Mapping[str, Any]
 
 
 @dataclass
@@ -30,10 +32,14 @@ class Report:
     title: str
     columns: Mapping[str, str]
     rows: list[Row] = field(default_factory=list)
+    # The raw measurements, if the rows are worked out from them.
+    samples: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     # Any of these makes the command exit 1.
     failures: list[str] = field(default_factory=list)
+    machine: Row = field(default_factory=lambda: _machine())
+    versions: dict[str, str] = field(default_factory=dict)
     # Further files, such as a plot, by suffix.
     attachments: dict[str, bytes] = field(default_factory=dict)
 
@@ -63,22 +69,35 @@ class Report:
         return "\n\n".join([f"# {self.title}", lines, *remarks]) + "\n"
 
     def save(self, stem: Path) -> None:
-        document = {
-            "format": f"syslace-{stem.name}",
-            "version": _VERSION,
-            "machine": _machine(),
-            "rows": self.rows,
-            "skipped": self.skipped,
-            "failures": self.failures,
-        }
+        stored = {name: value for name, value in vars(self).items() if name != "attachments"}
         texts = {
-            ".json": json.dumps(document, indent=2) + "\n",
+            ".json": json.dumps(_format(stem.name).heading | stored, indent=1) + "\n",
             ".csv": _as_csv(self.rows),
             ".md": self.as_markdown(),
         }
         files = {suffix: text.encode(errors="backslashreplace") for suffix, text in texts.items()}
         for suffix, data in (files | self.attachments).items():
             write_atomically(stem.with_suffix(suffix), data)
+
+
+def _format(name: str) -> document.Format:
+    return document.Format(name, 1, 16 << 20, f"run 'syslace eval {name}' again")
+
+
+def load_report(path: Path, name: str) -> Report:
+    def build(stored: dict[str, Any]) -> Report:
+        return Report(
+            document.field(stored, "title", str),
+            **{
+                key: document.field(stored, key, dict)
+                for key in ("columns", "skipped", "machine", "versions")
+            },
+            **{key: list(document.items(stored, key, dict)) for key in ("rows", "samples")},
+            **{key: list(document.items(stored, key, str)) for key in ("notes", "failures")},
+        )
+
+    with open_text(path, "results") as stream:
+        return _format(name).parse(stream.read(_format(name).max_size + 1), str(path), build)
 
 
 def _cell(value: object, form: str = "") -> str:
@@ -109,4 +128,6 @@ def _machine() -> dict[str, object]:
         "kernel": platform.release().partition("-")[0],
         "processor": processor and processor[1],
         "cores": os.cpu_count(),
+        "memory_GiB": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30),
+        "libc": " ".join(platform.libc_ver()),
     }

@@ -9,9 +9,9 @@ from pathlib import Path
 from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.network import enter_private_network
-from syslace.eval.product import check_filtered, confined, learn_server, read_log, working_backends
+from syslace.eval.product import check_filtered, check_log, confined, learn_server, working_backends
 from syslace.eval.report import Report
-from syslace.eval.site import USUAL_ITEMS, Failure, Site
+from syslace.eval.site import USUAL_ITEMS, Failure
 
 __all__ = ["run"]
 
@@ -83,7 +83,7 @@ def _operate(server: Server, profile: Path, options: tuple[str, ...]) -> None:
                 for step in server.steps:
                     step(instance)
         finally:
-            _check_log(site)
+            check_log(site)
 
 
 def _start_on(server: Server, state: str, profile: Path, options: tuple[str, ...]) -> None:
@@ -97,11 +97,4 @@ def _start_on(server: Server, state: str, profile: Path, options: tuple[str, ...
                 check_filtered(instance)
                 server.stop(instance)
         finally:
-            _check_log(site)
-
-
-def _check_log(site: Site) -> None:
-    """A violation is the cause of whatever else went wrong, so it is what gets reported."""
-    for entry in read_log(site):
-        if entry["rule"] != "unseen":
-            raise Failure(f"violation: {entry}")
+            check_log(site)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["USUAL_ITEMS", "Failure", "Site", "temporary_site", "tool_environment"]
+__all__ = ["USUAL_ITEMS", "Failure", "Site", "is_installed", "temporary_site", "tool_environment"]
 
 USUAL_ITEMS = 100
 _TOOL_SECONDS = 120
@@ -32,6 +32,10 @@ def tool_environment() -> dict[str, str]:
     return kept | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
 
 
+def is_installed(command_or_file: str) -> bool:
+    return shutil.which(command_or_file, os.F_OK, tool_environment()["PATH"]) is not None
+
+
 class Site:
     """`items` is how many files, keys or records to serve. `user` is None unless we are root."""
 
@@ -47,7 +51,7 @@ class Site:
         path.write_text(textwrap.dedent(text))
         return path
 
-    def tool(self, *command: str | Path, feed: str = "") -> str:
+    def tool(self, *command: str | Path, feed: str = "", with_errors: bool = False) -> str:
         """Run a command in the folder, and return its output."""
         words = [str(word) for word in command]
         try:
@@ -65,7 +69,7 @@ class Site:
         if result.returncode:
             said = "; ".join((result.stderr or result.stdout).strip().splitlines()[-3:])
             raise Failure(f"{words[0]} exited with status {result.returncode} ({said})")
-        return result.stdout
+        return result.stdout + result.stderr if with_errors else result.stdout
 
     def as_user(self, *command: str) -> list[str]:
         """For a program that cannot drop root by itself."""

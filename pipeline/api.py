@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
@@ -44,7 +45,12 @@ def generate(
         raise SyslaceError(f"{asked} needs a trace; add --trace FILE, or use 'syslace learn'")
     recipe = _recipe(binary, libraries, execs, tree, serving_at, deep)
     recipe = replace(recipe, trace_arguments=trace_arguments)
-    return _make(recipe, mode, _stored_traces(stored, recipe), _rules(rules), cache)
+    make = partial(_make, recipe, mode, _stored_traces(stored, recipe), _rules(rules), cache)
+    if stored or rules or deep or not cache:
+        return make()
+    from syslace.pipeline.repeat import remembered
+
+    return remembered(recipe, make)
 
 
 def learn(

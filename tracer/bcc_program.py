@@ -9,7 +9,7 @@ import re
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from syslace.policy.syscalls import MARKER_NUMBER, NUMBERS, PROT_EXEC
 from syslace.policy.trace import MAX_VALUES
 from syslace.tracer.btf import member_offsets
 
-__all__ = ["CALLS", "attached", "import_bcc"]
+__all__ = ["CALLS", "attached", "import_bcc", "loaded"]
 
 CALLS = 512
 _MAX_TASKS = 65536
@@ -64,8 +64,7 @@ def import_bcc() -> Any:
     return sys.modules["bcc"]
 
 
-@contextlib.contextmanager
-def attached(secret: int) -> Iterator[Any]:
+def attached(secret: int) -> contextlib.AbstractContextManager[Any]:
     """bcc's BPF object. It traces the process that calls getppid(`secret`), and its descendants."""
     source = Path(__file__).with_name("tracer.bcc.c").read_text()
     offsets = member_offsets(set(re.findall(r"\bAT_(?!type_)(\w+?)__(\w+)", source)))
@@ -76,7 +75,12 @@ def attached(secret: int) -> Iterator[Any]:
         **{"MARKER_NUMBER": MARKER_NUMBER, "RING_PAGES": _RING_PAGES, "SECRET": secret},
         **{"MAP_ANONYMOUS": mmap.MAP_ANONYMOUS, "PROT_EXEC": PROT_EXEC, "SIGKILL": signal.SIGKILL},
     }
-    flags = [*_WARNINGS, *(f"-D{n}={int(v)}" for n, v in constants.items())]
+    return loaded(source, {name: int(value) for name, value in constants.items()})
+
+
+@contextlib.contextmanager
+def loaded(source: str, constants: Mapping[str, object]) -> Iterator[Any]:
+    flags = [*_WARNINGS, *(f"-D{name}={value}" for name, value in constants.items())]
     with _stub_headers():
         try:
             program = import_bcc().BPF(text=source.encode(), cflags=flags)

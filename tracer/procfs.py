@@ -36,12 +36,13 @@ def status_field(pid: int, name: str) -> str | None:
     return None
 
 
-def processor_seconds(pid: int) -> float:
+def processor_seconds(pid: int, with_children: bool = False) -> float:
+    """`with_children` adds the children that it has reaped."""
     try:
-        user, system = _status(pid)[11:13]
+        ticks = _status(pid)[11 : 15 if with_children else 13]
     except OSError:
         return 0
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def take_snapshot(pid: int, call: str) -> Snapshot | None:

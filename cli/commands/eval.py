@@ -1,16 +1,21 @@
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from functools import partial
 from pathlib import Path
 
-from syslace.eval.experiments import EXPERIMENTS, Settings, run_experiment
+from syslace.cli.arguments import UsageError
+from syslace.eval import experiments
+from syslace.eval.claims import judge_claims
+from syslace.eval.experiments import EXPERIMENTS, OF_THE_PAPER, Settings
 from syslace.eval.servers import NAMES
 
 
 def define(parser: ArgumentParser) -> None:
     parser.formatter_class = RawDescriptionHelpFormatter
-    listed = (f"  {name:12}{summary}" for name, summary in EXPERIMENTS.items())
-    parser.epilog = "\n".join(["experiments:", *listed])
+    summaries = {**OF_THE_PAPER, "all": "those six, and a verdict on each claim", **EXPERIMENTS}
+    listed = (f"  {name:12}{summary}" for name, summary in summaries.items())
+    parser.description = "\n".join([f"{parser.description}\n", "experiments:", *listed])
     option = parser.add_argument
-    option("experiment", metavar="EXPERIMENT", choices=[*EXPERIMENTS, "all"], help="or all")
+    option("experiment", metavar="EXPERIMENT", choices=summaries)
     option(
         "--server",
         metavar="NAME",
@@ -18,16 +23,33 @@ def define(parser: ArgumentParser) -> None:
         action="append",
         help="repeatable; the default is all of %(choices)s",
     )
+    option("--profile", metavar="FILE", type=Path, help="for servers: measure under this profile")
     option("--quick", action="store_true", help="fewer and shorter runs")
+    option("--rebuild", action="store_true", help="only make tables and plots from DIR's results")
     option("-o", "--output", metavar="DIR", default="results", help="default: %(default)s")
 
 
 def execute(arguments: Namespace) -> int:
     servers = tuple(dict.fromkeys(arguments.server or NAMES))
-    settings = Settings(servers, Path(arguments.output), arguments.quick)
-    failed = False
-    for name in EXPERIMENTS if arguments.experiment == "all" else [arguments.experiment]:
-        report = run_experiment(name, settings)
-        print(report.as_markdown())
-        failed |= bool(report.failures) or not report.rows
-    return int(failed)
+    if arguments.profile and (arguments.experiment != "servers" or len(servers) > 1):
+        raise UsageError("--profile needs 'eval servers --server NAME', with the profile's server")
+    settings = Settings(servers, Path(arguments.output), arguments.quick, arguments.profile)
+    perform = partial(_perform, settings, arguments.rebuild)
+    if arguments.experiment != "all":
+        return int(not perform(arguments.experiment))
+    experiments.make_folder(settings.output)
+    with settings.journal("all", len(OF_THE_PAPER)) as journal:
+        passed = [journal.step(name, partial(perform, name)) for name in OF_THE_PAPER]
+    claims = judge_claims(settings.output)
+    claims.save(settings.output / "claims")
+    print(claims.as_markdown())
+    return int(not all(passed))
+
+
+def _perform(settings: Settings, only_rebuild: bool, name: str) -> bool:
+    if only_rebuild:
+        report = experiments.rebuild(name, settings.output)
+    else:
+        report = experiments.run_experiment(name, settings)
+    print(report.as_markdown(), flush=True)
+    return not report.failures

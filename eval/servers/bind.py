@@ -105,6 +105,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=dns.answers,
     benchmark=dns.BENCHMARK,
+    loads=dns.LOADS,
     scenario=(
         *dns.QUERIES,
         *(zone_transfer, dynamic_update, reload, new_signed_zone, log_rotation, rndc),

@@ -3,11 +3,13 @@
 import socket
 
 from syslace.eval.instance import Instance, expect
+from syslace.eval.loads import dnseval, dnsperf
 from syslace.eval.site import Site
 
 ZONE = "example.test"
 NEEDS = {"dig": "bind9-dnsutils", "dnsperf": "dnsperf", "openssl": "openssl"}
 BENCHMARK = "dnsperf -s 127.0.0.1 -d queries -n 20 -c 4 -q 20"
+LOADS = (dnseval("servers", f"host1.{ZONE}"), dnsperf("queries"))
 
 
 def write_zone(site: Site, name: str = ZONE, serial: int = 1) -> None:
@@ -18,6 +20,7 @@ def write_zone(site: Site, name: str = ZONE, serial: int = 1) -> None:
         *(f"host{number} A 192.0.2.1" for number in range(site.items)),
     ]
     site.write(f"{name}.zone", "\n".join(records) + "\n")
+    site.write("servers", "127.0.0.1\n")
     site.write("queries", "".join(f"host{number}.{ZONE} A\n" for number in range(100)))
 
 

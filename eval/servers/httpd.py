@@ -54,6 +54,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=web.answers,
     benchmark=web.BENCHMARK,
+    loads=web.LOADS,
     scenario=(
         *web.REQUESTS,
         web.killed_worker,

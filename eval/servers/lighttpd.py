@@ -54,6 +54,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=web.answers,
     benchmark=web.BENCHMARK,
+    loads=web.LOADS,
     scenario=(*web.REQUESTS, reload, web.log_rotation_on(signal.SIGHUP), pause_and_continue),
     graceful_stop=signal.SIGINT,
 )

@@ -5,6 +5,7 @@ import time
 
 from syslace.eval.definition import Server, pause_and_continue
 from syslace.eval.instance import Instance, expect
+from syslace.eval.loads import memcaslap, memtier
 from syslace.eval.site import USUAL_ITEMS, Site
 
 _PROGRAM = "/usr/bin/memcached"
@@ -85,6 +86,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=lambda _site: _ask(b"version").startswith(b"VERSION"),
     benchmark=f"memcaslap -s 127.0.0.1:{_PORT} -T 1 -c 10 -x 5000",
+    loads=(memtier("memcache_text", _PORT, fallback=memcaslap(_PORT)),),
     scenario=(
         *(large_values_to_a_slow_client, eviction, tls, statistics, maintenance, errors),
         pause_and_continue,

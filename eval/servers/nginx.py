@@ -46,6 +46,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=web.answers,
     benchmark=web.BENCHMARK,
+    loads=web.LOADS,
     scenario=(
         *web.REQUESTS,
         web.reload_on(signal.SIGHUP),

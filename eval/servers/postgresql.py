@@ -4,6 +4,7 @@ from pathlib import Path
 
 from syslace.eval.definition import Server, pause_and_continue
 from syslace.eval.instance import Instance, expect
+from syslace.eval.loads import pgbench
 from syslace.eval.site import Site
 
 _VERSIONS = Path("/usr/lib/postgresql")
@@ -97,6 +98,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=lambda site: _ask(site, "select 1") == "1",
     benchmark=f"PGSSLMODE=disable {_BIN / 'pgbench'} {' '.join(_CONNECT)} -n -c 4 -t 100 postgres",
+    loads=(pgbench(str(_BIN / "pgbench"), "postgresql://postgres@127.0.0.1:5432?sslmode=disable"),),
     scenario=(
         *(tls, large_parallel_sort, scripts, errors, maintenance, base_backup, reload),
         *(killed_worker, pause_and_continue),

@@ -3,6 +3,7 @@ import signal
 
 from syslace.eval.definition import Server, pause_and_continue
 from syslace.eval.instance import Instance, expect
+from syslace.eval.loads import memtier, redis_benchmark
 from syslace.eval.site import Site
 
 _PROGRAM = "/usr/bin/redis-server"
@@ -105,6 +106,7 @@ SERVER = Server(
     set_up=lambda site: site.as_user(*_set_up(site)),
     answers=lambda site: _ask(site, "ping") == "PONG",
     benchmark=f"redis-benchmark -h 127.0.0.1 -p {_PORT} -q -n 3000 -c 10 -t set,get",
+    loads=(memtier("redis", int(_PORT), fallback=redis_benchmark(int(_PORT))),),
     scenario=(
         *(large_values, tls, scripts, background_save, killed_save, append_only_rewrite),
         *(replication, administration, pause_and_continue),

@@ -100,6 +100,7 @@ SERVER = Server(
     set_up=_set_up,
     answers=dns.answers,
     benchmark=dns.BENCHMARK,
+    loads=dns.LOADS,
     scenario=(
         *dns.QUERIES,
         *(forwarded_query, reload, log_rotation, remote_control, pause_and_continue),

@@ -9,11 +9,13 @@ import time
 
 from syslace.eval.definition import Step
 from syslace.eval.instance import Instance, expect
+from syslace.eval.loads import ab
 from syslace.eval.site import Failure, Site
 
 PORT, TLS_PORT = 8080, 8443
 NEEDS = {"ab": "apache2-utils", "openssl": "openssl"}
 BENCHMARK = f"ab -q -n 2000 -c 40 http://127.0.0.1:{PORT}/index.html"
+LOADS = (ab(f"http://127.0.0.1:{PORT}/index.html"),)
 # Past every socket buffer, so that a slow client makes the server wait.
 _LARGE = 24 << 20
 _MAX_FILES = 20_000

@@ -1,0 +1,100 @@
+"""The paper's section 7.3.3: arguments from a trace, checked with and without a cache."""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from syslace.eval.baselines import Baselines
+from syslace.eval.definition import Server
+from syslace.eval.experiments import Settings
+from syslace.eval.loads import Load
+from syslace.eval.mechanisms import Subject
+from syslace.eval.plots import ratio_bars
+from syslace.eval.product import LOG_NAME, SYSLACE, confined, learn_server, working_backends
+from syslace.eval.report import Report, Row
+from syslace.eval.site import Failure
+from syslace.eval.throughput import (
+    SERVER,
+    compared,
+    interleave,
+    measure_loads,
+    pinned,
+    usable_loads,
+)
+from syslace.runtime.options import EBPF
+
+__all__ = ["run", "tabulate"]
+
+_WITHOUT, _WITH = "no cache", "cache"
+_COLUMNS = {
+    **{"server": "", "tool": "", "variant": "", "runs": "", "throughput": ",.0f"},
+    **{"relative_throughput": "", "lookups": ",", "hit_rate": ".2%"},
+}
+_NOTE = (
+    "Each profile is learned with `--trace-arguments`, and runs on `ebpf`. Ratios are to no cache "
+    "in the same round, with the 95% interval. The paper found 10% more throughput for the three "
+    "web servers, and no gain for the others."
+)
+
+
+def run(settings: Settings) -> Report:
+    report = Report("The Draco cache (the paper's section 7.3.3)", _COLUMNS, notes=[_NOTE])
+    servers = settings.servers(report) if EBPF in working_backends(report) else []
+    steps = len(servers) * 2 * settings.rounds
+    with tempfile.TemporaryDirectory() as name, settings.journal("draco", steps) as journal:
+        baselines = Baselines(Path(name))
+        for server in servers:
+            with contextlib.ExitStack() as stack:
+                loads = usable_loads(server, report)[-1:]
+                prepare = partial(_prepare, server, loads, settings.seconds, baselines, stack)
+                interleave(server, (_WITHOUT, _WITH), settings.rounds, journal, report, prepare)
+    return report
+
+
+def _prepare(
+    server: Server,
+    loads: Sequence[Load],
+    seconds: int,
+    baselines: Baselines,
+    stack: contextlib.ExitStack,
+) -> Callable[[str], list[Row]]:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    profile = learn_server(server, folder / "profile.json", "--trace-arguments").path
+    site, command = stack.enter_context(server.prepared())
+    # The paper's dry run: the same start, load and stop, whose arguments are all allowed.
+    for _ in ("first start", "restart"):
+        with pinned(SERVER), confined(server, site, command, profile, "--audit") as instance:
+            measure_loads(server, instance, loads, 1)
+            server.stop(instance)
+        site.tool(*SYSLACE, "refresh", profile, "--trace", LOG_NAME)
+    subject, stats = Subject(server, site, command, profile, baselines), folder / "stats.json"
+
+    def measure(variant: str) -> list[Row]:
+        options = [f"--stats={stats}", *["--no-argument-cache"] * (variant == _WITHOUT)]
+        with subject.under(EBPF, *options) as instance:
+            samples = measure_loads(server, instance, loads, seconds)
+        counts = json.loads(stats.read_text())
+        if bool(counts["cache_hits"]) != (variant == _WITH):
+            raise Failure(f"the cache had {counts['cache_hits']} hits")
+        return [
+            {**s, "hits": counts["cache_hits"], "misses": counts["cache_misses"]} for s in samples
+        ]
+
+    return measure
+
+
+def tabulate(report: Report) -> None:
+    report.rows = []
+    for row in compared(report.samples, _WITHOUT):
+        if row["variant"] == _WITH:
+            own = [
+                s for s in report.samples if (s["server"], s["variant"]) == (row["server"], _WITH)
+            ]
+            hits, misses = (sum(sample[key] for sample in own) for key in ("hits", "misses"))
+            row |= {"lookups": (hits + misses) // len(own), "hit_rate": hits / (hits + misses)}
+        report.rows.append(row)
+    panels = {"Throughput with the cache, relative to none": "throughput_ratio"}
+    report.attachments[".png"] = ratio_bars(report.rows, panels)

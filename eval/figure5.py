@@ -1,0 +1,83 @@
+"""The paper's Table 4 and Figure 5: each server's speed under each mechanism."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from syslace.eval.baselines import Baselines
+from syslace.eval.definition import Server
+from syslace.eval.experiments import Settings
+from syslace.eval.loads import Load
+from syslace.eval.mechanisms import BASELINES, NO_FILTER, Subject
+from syslace.eval.plots import ratio_bars
+from syslace.eval.product import learn_server, server_program, working_backends
+from syslace.eval.report import Report, Row
+from syslace.eval.throughput import compared, interleave, measure_loads, usable_loads
+from syslace.policy.profile_file import load_profile
+
+__all__ = ["run", "tabulate"]
+
+_COLUMNS = {
+    **{"server": "", "tool": "", "variant": "", "runs": "", "throughput": ",.0f"},
+    **{
+        "relative_throughput": "",
+        "milliseconds": ".3f",
+        "relative_latency": "",
+        "server_busy": ".0%",
+    },
+}
+_NOTES = (
+    "Ratios are to no filter in the same round: the geometric mean, with its 95% interval. "
+    "`server busy` is the share of its cores that the server and its supervisor used. Where that "
+    "is low the load tool was the limit, and hides part of a mechanism's cost.",
+    "The paper found that the notifier costs 32 to 65% of throughput and adds 48 to 188% to "
+    "latency, the hybrid 5 to 52% and 5 to 108%, and eBPF about what cBPF does.",
+)
+
+
+def run(settings: Settings) -> Report:
+    report = Report("Server performance (the paper's Figure 5)", _COLUMNS, notes=list(_NOTES))
+    servers = settings.servers(report)
+    if settings.profile is not None:
+        for server in servers:
+            server_program(server, load_profile(settings.profile))
+    variants = [NO_FILTER, *BASELINES, *working_backends(report)]
+    steps = len(servers) * len(variants) * settings.rounds
+    with tempfile.TemporaryDirectory() as name, settings.journal("servers", steps) as journal:
+        baselines = Baselines(Path(name))
+        for server in servers:
+            with contextlib.ExitStack() as stack:
+                loads = usable_loads(server, report)
+                prepare = partial(_prepare, server, loads, settings, baselines, stack)
+                interleave(server, variants, settings.rounds, journal, report, prepare)
+    return report
+
+
+def _prepare(
+    server: Server,
+    loads: Sequence[Load],
+    settings: Settings,
+    baselines: Baselines,
+    stack: contextlib.ExitStack,
+) -> Callable[[str], list[Row]]:
+    profile = settings.profile
+    if profile is None:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        profile = learn_server(server, Path(folder, "profile.json")).path
+    site, command = stack.enter_context(server.prepared())
+    subject = Subject(server, site, command, profile.absolute(), baselines)
+
+    def measure(variant: str) -> list[Row]:
+        with subject.under(variant) as instance:
+            return measure_loads(server, instance, loads, settings.seconds)
+
+    return measure
+
+
+def tabulate(report: Report) -> None:
+    report.rows = list(compared(report.samples, NO_FILTER))
+    panels = {"Throughput, relative to no filter": "throughput_ratio"}
+    panels["Mean latency, relative to no filter"] = "latency_ratio"
+    report.attachments[".png"] = ratio_bars(report.rows, panels)

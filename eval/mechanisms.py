@@ -1,0 +1,105 @@
+"""The ways to confine a server that Figure 5 compares. Each proves that it was at work."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from syslace.eval.baselines import Baselines
+from syslace.eval.definition import Server
+from syslace.eval.instance import Instance, expect
+from syslace.eval.libseccomp import ALLOW, KILL, NOTIFY, compile_list
+from syslace.eval.product import check_filtered, check_log, confined, server_program
+from syslace.eval.site import Failure, Site
+from syslace.policy.profile import INIT, MAIN, SERVING
+from syslace.policy.profile_file import load_profile
+from syslace.policy.syscalls import NUMBERS
+from syslace.runtime.options import EBPF
+from syslace.tracer.procfs import status_field
+
+__all__ = ["BASELINES", "NO_FILTER", "Subject", "holds_bpf_link"]
+
+NO_FILTER = "no filter"
+_STACKED, _NOTIFIER, _HYBRID = BASELINES = ("stacked cBPF", "notifier", "hybrid")
+# More than an idle server makes, and fewer than any load causes.
+_LEAST_NOTIFICATIONS = 1000
+
+
+def holds_bpf_link(pid: int) -> bool:
+    descriptors = Path(f"/proc/{pid}/fd").iterdir()
+    return any("bpf_link" in os.path.realpath(link).replace("-", "_") for link in descriptors)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A server that is ready to start, and its profile."""
+
+    server: Server
+    site: Site
+    command: Sequence[str]
+    profile: Path
+    baselines: Baselines
+
+    def under(self, mechanism: str, *options: str) -> contextlib.AbstractContextManager[Instance]:
+        """The running server. Failure is raised if the mechanism was idle, or denied anything."""
+        if mechanism == NO_FILTER or mechanism in BASELINES:
+            return self._under_baseline(mechanism)
+        return self._under_syslace(mechanism, options)
+
+    @contextlib.contextmanager
+    def _under_syslace(self, backend: str, options: Sequence[str]) -> Iterator[Instance]:
+        words = (self.profile, "--backend", backend, *options)
+        try:
+            with confined(self.server, self.site, self.command, *words) as instance:
+                check_filtered(instance)
+                yield instance
+                expect(holds_bpf_link(instance.pid), backend == EBPF, "looking for the eBPF filter")
+                self.server.stop(instance)
+        finally:
+            check_log(self.site)
+
+    @contextlib.contextmanager
+    def _under_baseline(self, mechanism: str) -> Iterator[Instance]:
+        everything, later, common = self._sets()
+        # A second filter cannot be put into an unchanged server, so it is there from the start and
+        # allows start-up too. It costs the same.
+        allow_list = compile_list(everything, ALLOW, KILL)
+        filters = {
+            NO_FILTER: [],
+            _STACKED: [allow_list, allow_list],
+            _NOTIFIER: [compile_list([], ALLOW, NOTIFY)],
+            _HYBRID: [compile_list(common, ALLOW, NOTIFY), allow_list],
+        }[mechanism]
+        agent = (
+            self.baselines.agent(everything, later) if mechanism in (_NOTIFIER, _HYBRID) else None
+        )
+        launcher = self.baselines.launcher(filters, agent)
+        with self.server.running(self.site, self.command, launcher) as instance:
+            if agent is not None:
+                agent.end_start_up()
+            yield instance
+            wanted = str(int(status_field(os.getpid(), "Seccomp_filters") or 0) + len(filters))
+            found = status_field(instance.processes[0], "Seccomp_filters")
+            expect(found, wanted, "counting the server's filters")
+            if agent is not None:
+                asked, denied = agent.counts()
+                expect(denied, 0, "counting the agent's denials")
+                if asked < (_LEAST_NOTIFICATIONS if mechanism == _NOTIFIER else 1):
+                    raise Failure(f"the agent was asked only {asked} times")
+            self.server.stop(instance)
+
+    def _sets(self) -> tuple[set[int], set[int], set[int]]:
+        """What may be called at all, after start-up, and both in `init` and in `serving`."""
+        profile = load_profile(self.profile)
+        phases = server_program(self.server, profile).phases
+        first, last = (phases.get(name) or phases[MAIN] for name in (INIT, SERVING))
+        every_phase = (phase for program in profile.programs for phase in program.phases.values())
+        groups = (
+            # The launcher itself installs filters and execs.
+            {"execve", "seccomp"}.union(*(phase.possible for phase in every_phase)),
+            {call for name, phase in phases.items() if name != INIT for call in phase.calls},
+            first.calls.keys() & last.calls.keys(),
+        )
+        everything, later, common = ({NUMBERS[name] for name in group} for group in groups)
+        return everything, later, common

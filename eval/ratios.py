@@ -1,0 +1,48 @@
+"""Ratios to a baseline that was measured in the same round, with confidence intervals."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+__all__ = ["ROUNDS", "Ratio", "by_round", "paired_ratio", "rotated"]
+
+_T = TypeVar("_T")
+ROUNDS = 10
+# Student's t for a two-sided 95% interval, from one degree of freedom up.
+_T_VALUES = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+
+
+class Ratio(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def describe(self) -> str:
+        text = f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        return f"{text}, no measurable difference" if self.low <= 1 <= self.high else text
+
+
+def rotated(items: Sequence[_T], turn: int) -> list[_T]:
+    """Another order for each round, so that a drift of the machine favours none."""
+    start = turn % len(items) if items else 0
+    return [*items[start:], *items[:start]]
+
+
+def by_round(samples: Iterable[Mapping[str, Any]], key: str, **wanted: object) -> dict[int, float]:
+    """The `key` of the samples that have the `wanted` values."""
+    return {
+        sample["round"]: sample[key]
+        for sample in samples
+        if sample.get(key) is not None and all(sample[name] == wanted[name] for name in wanted)
+    }
+
+
+def paired_ratio(values: Mapping[int, float], baseline: Mapping[int, float]) -> Ratio | None:
+    """The geometric mean over the rounds that have both. It takes two."""
+    logs = [math.log(values[turn] / baseline[turn]) for turn in values if turn in baseline]
+    if len(logs) < 2:
+        return None
+    t_value = _T_VALUES[min(len(logs) - 2, len(_T_VALUES) - 1)]
+    mean, margin = statistics.mean(logs), t_value * statistics.stdev(logs) / math.sqrt(len(logs))
+    return Ratio(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
