@@ -37,7 +37,7 @@ class Journal:
         """`measure` returns plain JSON data. If it raises, the step is tried again next time."""
         if key in self._done:
             # It took no time, so it must not count towards the rate.
-            self._bar.total -= 1
+            self._bar.total = (self._bar.total or 1) - 1
             earlier: _T = self._done[key]
             return earlier
         self._bar.set_postfix_str(key)

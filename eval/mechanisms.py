@@ -49,9 +49,9 @@ class Subject:
 
     @contextlib.contextmanager
     def _under_syslace(self, backend: str, options: Sequence[str]) -> Iterator[Instance]:
-        words = (self.profile, "--backend", backend, *options)
+        words = ("--backend", backend, *options)
         try:
-            with confined(self.server, self.site, self.command, *words) as instance:
+            with confined(self.server, self.site, self.command, self.profile, *words) as instance:
                 check_filtered(instance)
                 yield instance
                 expect(holds_bpf_link(instance.pid), backend == EBPF, "looking for the eBPF filter")

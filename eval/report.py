@@ -86,15 +86,11 @@ def _format(name: str) -> document.Format:
 
 def load_report(path: Path, name: str) -> Report:
     def build(stored: dict[str, Any]) -> Report:
-        return Report(
-            document.field(stored, "title", str),
-            **{
-                key: document.field(stored, key, dict)
-                for key in ("columns", "skipped", "machine", "versions")
-            },
-            **{key: list(document.items(stored, key, dict)) for key in ("rows", "samples")},
-            **{key: list(document.items(stored, key, str)) for key in ("notes", "failures")},
-        )
+        kinds = {"title": str, **dict.fromkeys(["columns", "skipped", "machine", "versions"], dict)}
+        lists = {"rows": dict, "samples": dict, "notes": str, "failures": str}
+        parts: dict[str, Any] = {key: document.field(stored, key, kinds[key]) for key in kinds}
+        parts |= {key: list(document.items(stored, key, lists[key])) for key in lists}
+        return Report(**parts)
 
     with open_text(path, "results") as stream:
         return _format(name).parse(stream.read(_format(name).max_size + 1), str(path), build)
