@@ -1,0 +1,9 @@
+import subprocess
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
+
+
+def run(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
