@@ -88,7 +88,7 @@ def _of_io_uring(profile: Profile) -> Iterator[Shortfall]:
         yield Shortfall("io_uring", Level.NOT_ENFORCED, where, "name operations in its rule")
     elif not kernel_filters_rings():
         where = ": this kernel cannot filter operations, so all are allowed"
-        yield Shortfall("io_uring", Level.NOT_ENFORCED, where, "use Linux 7.0 or later")
+        yield Shortfall("io_uring", Level.NOT_ENFORCED, where, "use Linux 7.0 with IO_URING_BPF")
 
 
 def describe(profile: Profile, found: Iterable[Shortfall], options: Options, as_root: bool) -> str:

@@ -1,12 +1,25 @@
 """A denial says enough to act on, and a flood of them does no harm."""
 
 import contextlib
+import ctypes
 import os
+import random
 import re
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from support import SYSLACE, VIOLATION, execute, generate, read_log, succeed, syslace
+from support import (
+    REPOSITORY,
+    SYSLACE,
+    VIOLATION,
+    compile_program,
+    execute,
+    generate,
+    read_log,
+    succeed,
+    syslace,
+)
 from support.editing import without
 from syslace.policy.profile_file import load_profile, save_profile
 
@@ -77,3 +90,27 @@ def test_errno_lets_a_program_survive_an_exec_that_is_not_covered(backend, tmp_p
         ("/usr/bin/touch", True)
     ]
     assert "--exec /usr/bin/touch" in result.stderr
+
+
+def test_a_damaged_file_gives_a_name_or_none(tmp_path):
+    source = REPOSITORY / "runtime" / "supervisor" / "symbols.c"
+    library = compile_program(source, tmp_path, "-shared", "-fPIC")
+    with open(library, "rb") as stream:
+        elf = ELFFile(stream)
+        (symbol,) = elf.get_section_by_name(".symtab").get_symbol_by_name("symbols_name_at")
+        offset, tables = next(elf.address_offsets(symbol["st_value"])), elf["e_shoff"]
+
+    def name_in(data):
+        (tmp_path / "copy").write_bytes(data)
+        room, path = ctypes.create_string_buffer(b"?" * 31), bytes(tmp_path / "copy")
+        ctypes.CDLL(library).symbols_name_at(path, ctypes.c_long(offset), room, ctypes.c_long(8))
+        assert room.raw[8:31] == b"?" * 23
+        return room.value
+
+    whole, dice = library.read_bytes(), random.Random(1)
+    assert name_in(whole) == b"symbols"
+    for _ in range(300):
+        data = bytearray(whole)
+        for at in dice.sample([*range(200), *range(tables, len(whole))], 40):
+            data[at] = dice.choice([0, 0xFF, dice.randrange(256)])
+        assert len(name_in(data[: dice.choice([None, dice.randrange(len(data))])])) < 8

@@ -1,4 +1,4 @@
-"""The supervisor fails closed, and touches nothing outside its tree."""
+"""syslace fails closed, and touches nothing outside the tree that it confines."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,11 +21,13 @@ from support import (
     generate,
     machine,
     started,
+    succeed,
     syslace,
     wait_for,
 )
 from support.editing import split_at, without
 from support.supervisor import planned
+from syslace.policy.profile import Trigger
 from syslace.policy.profile_file import load_profile
 from syslace.runtime.options import Options
 
@@ -115,3 +118,37 @@ def test_a_command_of_the_same_user_cannot_open_the_supervisor(shell, open_folde
         supervisor = shutil.copy(words[0], open_folder)
         result = execute(supervisor, *words[1:], cwd="/", **plan, **as_user)
     assert (result.returncode, result.stdout) == (0, "shut\nshut\n"), result.stderr
+
+
+def test_every_thread_moves_on_even_if_no_filter_can_go_in(backend, tmp_path):
+    binary = compile_program("late_thread.c", tmp_path)
+    profile = load_profile(generate(binary, tmp_path / "p.json", "--serving-at", "function:serve"))
+    (first,), (lacking,) = profile.programs, without(profile, "mkdir").programs
+    whole = first.phases["init"]
+    phases = {"init": whole, "master": whole, "serving": lacking.phases["serving"]}
+    first = replace(first, phases=phases, triggers=(Trigger("master", "getsid"), *first.triggers))
+    with planned(replace(profile, programs=(first,)), Options(backend), [binary]) as (words, plan):
+        assert execute(*words, cwd=tmp_path, **plan).returncode == VIOLATION
+    assert not (tmp_path / "made").exists()
+
+
+def test_analysis_never_runs_its_input(tmp_path):
+    binary = compile_program("eager.c", tmp_path)
+    (tmp_path / "lib").mkdir()
+    plugin = compile_program("eager.c", tmp_path / "lib", "-shared", "-fPIC")
+    watch = [
+        "strace",
+        "-f",
+        "-qq",
+        "-e",
+        "trace=execve,execveat",
+        "-e",
+        "signal=none",
+        "-o",
+        "execs",
+    ]
+    succeed(*watch, SYSLACE, "generate", binary, "--library", plugin, "--no-cache", cwd=tmp_path)
+    assert len((tmp_path / "execs").read_text().splitlines()) == 1
+    assert not (tmp_path / "made").exists()
+    succeed(binary, cwd=tmp_path)
+    assert (tmp_path / "made").exists()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from syslace.policy.errors import SyslaceError, printable
 from syslace.runtime.options import BACKENDS
 from syslace.runtime.probe import probe_backend
+from syslace.runtime.rings import kernel_filters_rings
 from syslace.tracer import TRACERS
 from syslace.tracer.tracers import probe_tracer
 
@@ -17,6 +18,8 @@ def execute(_arguments: Namespace) -> int:
     for name in TRACERS:
         _works("tracer", name, probe_tracer)
     print("\nseccomp and ebpf use ptrace, so no debugger can attach to a confined program.")
+    if not kernel_filters_rings():
+        print("This kernel cannot filter io_uring operations, so a rule that opens it opens all.")
     return 0 if any(backends) else 1
 
 

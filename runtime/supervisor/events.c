@@ -228,7 +228,7 @@ static void on_timer(bool is_idle)
 {
 	/* While events wait, one of them may be the parent's report. */
 	if (is_idle)
-		tasks_for_each(kill_if_unclaimed);
+		tasks_for_each(NULL, kill_if_unclaimed);
 	else if (unclaimed)
 		timer_wake_by(timer_now() + UNCLAIMED_CHECK_INTERVAL);
 	turns_on_timer();

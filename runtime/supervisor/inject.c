@@ -58,6 +58,19 @@ static bool write_filter(const struct process *process, unsigned long address)
 	return pwrite(process->memory_fd, &image, image_size(phase), address) == (ssize_t)image_size(phase);
 }
 
+static void recall_if_behind(struct task *task)
+{
+	if (task->covered_phase != NO_PHASE)
+		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+}
+
+void inject_expect(const struct process *process)
+{
+	/* Threads that run under the last phase's filter would never stop for the supervisor. */
+	if (process->threads > 1 && (process->refuses_filter || !is_ready(process)))
+		tasks_for_each(process, recall_if_behind);
+}
+
 bool inject_begin(struct task *task)
 {
 	struct process *process = task->process;
@@ -94,6 +107,7 @@ static void give_up(struct process *process, int error)
 	SAY_ONCE("warning: cannot install a filter in process %d (%s), "
 		 "so the supervisor checks each of its calls, which is slow", process->pid, strerror(error));
 	process->refuses_filter = true;
+	inject_expect(process);
 }
 
 void inject_finish(struct task *task, long result)

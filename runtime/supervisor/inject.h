@@ -7,6 +7,8 @@
 
 #include "tree.h"
 
+/* The process has passed a trigger. If its filter cannot go in, each thread is stopped to be traced. */
+void inject_expect(const struct process *process);
 /* At the entry of a call. Returns true if it borrowed the call. */
 bool inject_begin(struct task *task);
 /* At the exit of a borrowed call. */

@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 
 #include "images.h"
+#include "inject.h"
 #include "message.h"
 #include "notify.h"
 #include "plan.h"
@@ -35,6 +36,12 @@ static void enter_phase(struct process *process, __u32 phase)
 	process->state->phase = phase;
 	process->filter_address = 0;
 	process->version++;
+}
+
+static void pass(struct task *task, const struct plan_trigger *trigger)
+{
+	enter_phase(task->process, trigger->phase);
+	inject_expect(task->process);
 }
 
 bool phases_begin_image(struct task *task, char *path)
@@ -97,7 +104,7 @@ bool phases_on_trap(struct task *task)
 		return false;
 	FOR_EACH_TRIGGER(trigger, task) {
 		if (breakpoint_of(task, trigger) == (__u64)info.si_addr) {
-			enter_phase(task->process, trigger->phase);
+			pass(task, trigger);
 			break;
 		}
 	}
@@ -109,7 +116,7 @@ void phases_on_call(struct task *task, const struct call *call)
 	FOR_EACH_TRIGGER(trigger, task) {
 		if (trigger->file == NO_FILE &&
 		    (trigger->place == NOTIFY_PLACE ? notify_says_ready(task, call) : trigger->place == call->nr)) {
-			enter_phase(task->process, trigger->phase);
+			pass(task, trigger);
 			break;
 		}
 	}

@@ -7,6 +7,7 @@
 #include "denial.h"
 #include "log.h"
 #include "message.h"
+#include "ranges.h"
 #include "statistics.h"
 
 #define MAX_EXPLAINED 100
@@ -41,6 +42,7 @@ static __u64 key_of(const struct report *report)
 {
 	const struct violation *violation = report->violation;
 	const struct call *call = &violation->call;
+	const struct code_range *range = ranges_holding(report->task->process->state, call->ip);
 	__u64 key = mix(mix(mix(1, violation->phase), call->nr), violation->verdict);
 
 	for (const char *at = report->image; at && *at; at++)
@@ -49,8 +51,10 @@ static __u64 key_of(const struct report *report)
 		key = mix(key, call->args[i] & plan_rule_for(violation->phase, call->nr)->masks[i]);
 	if (violation->verdict == VERDICT_FLOW)
 		key = mix(key, violation->previous);
-	/* The place within a page is the same in every process. */
-	return violation->verdict == VERDICT_UNSEEN ? key : mix(key, call->ip % 4096);
+	if (violation->verdict == VERDICT_UNSEEN)
+		return key;
+	/* An offset is the same in every process, and an address is not. */
+	return range ? mix(mix(key, range->file), call->ip - range->bias) : mix(key, call->ip);
 }
 
 /* NULL once there are too many. */

@@ -112,11 +112,12 @@ void task_destroy(struct task *task)
 	free(task);
 }
 
-void tasks_for_each(void (*visit)(struct task *))
+void tasks_for_each(const struct process *process, void (*visit)(struct task *))
 {
 	for (int bucket = 0; bucket < BUCKETS; bucket++)
 		for (struct task *task = buckets[bucket]; task; task = task->next)
-			visit(task);
+			if (!process || task->process == process)
+				visit(task);
 }
 
 struct process *process_create(pid_t pid, const struct process *parent)

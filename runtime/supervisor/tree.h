@@ -44,7 +44,8 @@ struct turn {
 	__u32 phase;
 	struct call call;
 	const struct plan_rule *rule;
-	__u64 since;
+	/* When it first asked, and when its pending signals were last looked at. */
+	__u64 since, checked;
 	bool signalled;
 	struct task *next;
 };
@@ -97,7 +98,8 @@ struct task *task_create(pid_t tid);
 void task_join(struct task *task, struct process *process, const struct task *creator);
 /* Frees the process with its last task. */
 void task_destroy(struct task *task);
-void tasks_for_each(void (*visit)(struct task *));
+/* In `process`, or with NULL in the whole tree. */
+void tasks_for_each(const struct process *process, void (*visit)(struct task *));
 
 /* A copy of `parent`, or with none a process that has no policy yet. */
 struct process *process_create(pid_t pid, const struct process *parent);

@@ -6,6 +6,7 @@
 
 /* Nothing tells a tracer that a stopped thread has been sent a signal. */
 #define SIGNAL_CHECK_INTERVAL (20 * MILLISECOND)
+#define SIGNAL_CHECKS_AT_ONCE 16
 /*
  * For this long a call lets earlier waiters go first, so that none starves. Not for ever, since it may
  * be the very call that a running one is blocked on.
@@ -25,21 +26,18 @@ static const struct plan_rule *rule_between(const struct turn *a, const struct t
 	return NULL;
 }
 
-/* Of the rules that put another call in the way, the one with the shortest timeout. */
+/* A rule that puts another call in the way, or NULL. */
 static const struct plan_rule *obstacle(const struct task *task)
 {
 	bool gives_way = timer_now() - task->turn.since < COURTESY;
-	const struct plan_rule *found = NULL, *rule;
+	const struct plan_rule *rule = NULL;
 
-	for (const struct task *other = queue; other; other = other->turn.next) {
+	for (const struct task *other = queue; other && !rule; other = other->turn.next) {
 		gives_way = gives_way && other != task;
-		if (other == task || (other->turn.stage != TURN_RUNNING && !gives_way))
-			continue;
-		rule = rule_between(&task->turn, &other->turn);
-		if (rule && (!found || rule->milliseconds < found->milliseconds))
-			found = rule;
+		if (other != task && (other->turn.stage == TURN_RUNNING || gives_way))
+			rule = rule_between(&task->turn, &other->turn);
 	}
-	return found;
+	return rule;
 }
 
 static bool is_serialized(__u32 phase, const struct call *call)
@@ -70,6 +68,7 @@ const struct plan_rule *turns_ask(struct task *task, const struct call *call, __
 	if (!is_serialized(task->process->state->phase, call))
 		return NULL;
 	*turn = (struct turn){ .phase = task->process->state->phase, .call = *call, .since = since };
+	turn->checked = timer_now();
 	while (*end)
 		end = &(*end)->turn.next;
 	*end = task;
@@ -93,15 +92,35 @@ void turns_leave(struct task *task)
 	may_have_changed = true;
 }
 
+/* The waiter whose signals have gone unchecked for longest, if that is long enough to matter. */
+static struct task *most_overdue(void)
+{
+	__u64 latest = timer_now() - SIGNAL_CHECK_INTERVAL;
+	struct task *found = NULL;
+
+	for (struct task *task = queue; task; task = task->turn.next) {
+		if (task->turn.stage == TURN_WAITING && task->turn.checked <= latest) {
+			latest = task->turn.checked;
+			found = task;
+		}
+	}
+	return found;
+}
+
 void turns_on_timer(void)
 {
-	for (struct task *task = queue; task; task = task->turn.next) {
-		if (task->turn.stage != TURN_WAITING)
-			continue;
-		task->turn.signalled = procfs_has_signal_pending(task->tid);
-		may_have_changed = true;
-		watch(&task->turn);
+	struct task *task;
+
+	/* One waiter is enough to take a signal that was sent to its process. */
+	for (int checks = 0; checks < SIGNAL_CHECKS_AT_ONCE && (task = most_overdue()); checks++) {
+		task->turn.checked = timer_now();
+		if ((task->turn.signalled = procfs_has_signal_pending(task->tid)))
+			break;
 	}
+	for (task = queue; task; task = task->turn.next)
+		if (task->turn.stage == TURN_WAITING)
+			watch(&task->turn);
+	may_have_changed = true;
 }
 
 struct task *turns_next_woken(void)

@@ -133,5 +133,5 @@ static void end_if_due(struct task *task)
 
 void waits_on_timer(void)
 {
-	tasks_for_each(end_if_due);
+	tasks_for_each(NULL, end_if_due);
 }
