@@ -25,13 +25,13 @@ from syslace.policy.profile_file import load_profile, save_profile
 
 
 @pytest.fixture
-def lacking(program, backend, tmp_path):
+def lacking(program, tmp_path):
     """Runs ruled.c under a profile with no mkdir and no rmdir."""
     binary, whole = program("ruled.c")
     save_profile(without(load_profile(whole), "mkdir", "rmdir"), tmp_path / "my profile")
 
     def run(name, *options, **keywords):
-        words = ["run", "my profile", "--backend", backend, *options, "--", binary, name]
+        words = ["run", "my profile", *options, "--", binary, name]
         return syslace(*words, cwd=tmp_path, **keywords)
 
     return run
@@ -42,8 +42,8 @@ def save_remedy(result, path):
     return path
 
 
-def test_a_denial_names_the_call_its_place_and_a_rule_that_works(lacking, tmp_path):
-    result = lacking("once", "--log", "log")
+def test_a_denial_names_the_call_its_place_and_a_rule_that_works(lacking, backend, tmp_path):
+    result = lacking("once", "--backend", backend, "--log", "log")
     assert (result.returncode, (tmp_path / "made").exists()) == (VIOLATION, False)
     denial, remedy = result.stderr.splitlines()[1:3]
     for words in ["set rule", "phase main", 'mkdir("made", 0750) from mkdir', "by make_one_folder"]:
@@ -51,7 +51,8 @@ def test_a_denial_names_the_call_its_place_and_a_rule_that_works(lacking, tmp_pa
     assert "syslace refresh 'my profile' --trace log" in remedy
     (entry,) = read_log(tmp_path / "log")
     assert (entry["function"], f"thread {entry['tid']}" in denial) == ("mkdir", True)
-    assert lacking("once", "--rules", save_remedy(result, tmp_path / "rules")).stdout == "ok\n"
+    rules = save_remedy(result, tmp_path / "rules")
+    assert lacking("once", "--backend", backend, "--rules", rules).stdout == "ok\n"
 
 
 def test_the_rule_for_an_argument_allows_that_value(program, backend, tmp_path):
