@@ -1,0 +1,68 @@
+"""The servers' sets do not grow. `python tests/test_set_growth.py` records them anew."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.root import Root
+from syslace.eval.product import learn_server
+from syslace.eval.servers import server_named
+from syslace.pipeline.staleness import identity_of
+from syslace.pipeline.triggers import scopes_after
+from syslace.pipeline.union import files_of
+from syslace.policy.profile import SERVING, Origin, Trigger
+
+RECORD = Path(__file__).with_name("data") / "sets.json"
+NAMES = ("nginx", "httpd", "lighttpd", "memcached", "redis", "bind")
+# Room for another build, or for a host with more name services.
+SLACK = 20
+
+
+def identities(analysis):
+    return {module.path: module.elf.identity for module in analysis.linked.modules}
+
+
+def serving_calls(analysis, places):
+    triggers = [
+        Trigger(SERVING, Origin(*at), stack=tuple(Origin(*call) for call in stack))
+        for at, stack in places
+    ]
+    return analysis.calls(scopes_after(analysis, triggers)[SERVING]).keys()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_set_grows(name):
+    record = json.loads(RECORD.read_text())[name]
+    static = Analysis(server_named(name).program, Root())
+    whole, recorded = static.calls(static.whole).keys(), set(record["whole"].split())
+    assert len(whole) <= len(recorded) + SLACK
+    if identities(static).items() <= record["files"].items():
+        assert whole - recorded == set()
+    if all(identity_of(path, Root()) == was for path, was in record["files"].items()):
+        traced = Analysis(static.linked.executable.path, Root(), seen_files=record["files"])
+        if identities(traced).items() <= record["files"].items():
+            serving = serving_calls(traced, record["triggers"])
+            assert serving - set(record["serving"].split()) == set()
+
+
+def record_of(name, folder):
+    server = server_named(name)
+    program = learn_server(server, Path(folder, "profile.json")).program
+    places = [(t.at, t.stack) for t in program.triggers if t.phase == SERVING]
+    static = Analysis(server.program, Root())
+    traced = Analysis(server.program, Root(), seen_files=files_of(program))
+    return {
+        "whole": " ".join(sorted(static.calls(static.whole))),
+        "serving": " ".join(sorted(serving_calls(traced, places))),
+        "triggers": places,
+        "files": identities(static) | identities(traced),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        records = {name: record_of(name, scratch) for name in NAMES}
+    RECORD.write_text(json.dumps(records, indent=1, sort_keys=True) + "\n")
