@@ -37,9 +37,10 @@ def _places(analysis: Analysis, blocks: Iterable[int]) -> str:
 
 def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
     for site in analysis.sites:
-        if site.unresolved:
+        unresolved = {at for at in site.unresolved if not _repeats_a_call(analysis, at)}
+        if unresolved:
             where = f"the system call at {analysis.describe(site.origin)}"
-            if callers := site.unresolved - {site.block}:
+            if callers := unresolved - {site.block}:
                 where += f", reached from {_places(analysis, callers)},"
             yield Caveat(
                 f"The number of {where} is unknown; it is one that the profile allows.",
@@ -64,6 +65,12 @@ def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
             f"The 32-bit system call at {where} is never made.",
             f"the 32-bit system call at {where} is always denied",
         )
+
+
+def _repeats_a_call(analysis: Analysis, block: int) -> bool:
+    """Go's runtime has each thread repeat a call that one of them has just made."""
+    linked = analysis.linked
+    return linked.has_go and analysis.name_at(linked.last(block)) == "runtime.runPerThreadSyscall"
 
 
 def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
@@ -102,7 +109,7 @@ def _about_hidden_code(analysis: Analysis) -> Iterator[Caveat]:
         if _MAPS_MEMORY & site.calls.keys()
         for witness in site.arguments.get(PROT_EXEC, ())
         if not analysis.linked.module_of(witness).is_c_library
-        and analysis.linked.module_of(witness) is not analysis.loader
+        and not analysis.linked.module_of(witness).is_loader
     ]
     if makers:
         where = _places(analysis, makers)

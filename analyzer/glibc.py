@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from syslace.analyzer import code
-from syslace.analyzer.linked import Module
 from syslace.analyzer.values import Values
 from syslace.analyzer.x86_effects import (
     CALL_ARGUMENTS,
@@ -105,7 +104,7 @@ class DormantCode:
         # The library also calls some of them itself, to copy a setting.
         entries = [
             entry
-            for entry in _entries(libc, [switch.function])
+            for entry in libc.exported_blocks([switch.function])
             if entry in reach.taken or any(at not in libc.blocks for at in reach.callers[entry])
         ]
         if not switch.bits:
@@ -128,8 +127,8 @@ class DormantCode:
         """Search the feature's functions, and the private ones that they call or take."""
         linked, libc = self._linked, self._libc
         public = {symbol.address for symbol in libc.linkage.symbols if symbol.is_function}
-        wrappers = _entries(libc, feature.calls)
-        seen = _entries(libc, feature.functions)
+        wrappers = libc.exported_blocks(feature.calls)
+        seen = libc.exported_blocks(feature.functions)
         pending = list(seen)
         while pending:
             block = pending.pop()
@@ -141,8 +140,3 @@ class DormantCode:
                 if later in libc.blocks and libc.code.starts[later - libc.base] not in public:
                     seen.add(later)
                     pending.append(later)
-
-
-def _entries(module: Module, names: Iterable[str]) -> set[int]:
-    symbols = (symbol for name in names for symbol in module.linkage.exports.get(name, ()))
-    return {block for s in symbols if (block := module.block_at(s.address)) is not None}

@@ -97,6 +97,10 @@ class Linkage:
         return exports
 
     @cached_property
+    def imports(self) -> frozenset[str]:
+        return frozenset(symbol.name for symbol in self.symbols if not symbol.defined)
+
+    @cached_property
     def pointers(self) -> dict[int, Pointer]:
         """Every word that the loader relocates to an address, by the word's own address."""
         pointers = {slot: Pointer(None, self.word(slot)) for slot in self._packed_slots()}

@@ -47,6 +47,10 @@ class Module:
         index = self.code.block_at(address)
         return None if index is None else self.base + index
 
+    def exported_blocks(self, names: Iterable[str]) -> set[int]:
+        symbols = (symbol for name in names for symbol in self.linkage.exports.get(name, ()))
+        return {block for s in symbols if (block := self.block_at(s.address)) is not None}
+
     def blocks_holding(self, address: int) -> list[int]:
         return [self.base + index for index in self.code.blocks_holding(address)]
 

@@ -3,30 +3,16 @@
 import re
 from collections.abc import Iterable
 
+from syslace.analyzer.arguments import passed_to, string_of
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.linked import Module, Target
-from syslace.analyzer.values import Finding, Values
-from syslace.analyzer.x86_effects import CALL_ARGUMENTS
+from syslace.analyzer.values import Values
 
-__all__ = ["Lookups", "passed_to", "string_of"]
+__all__ = ["Lookups"]
 
 _FINDERS = ("dlsym", "dlvsym")
 _ONLY_IN_MESSAGES = {"dlmopen", "dlopen", "main", *_FINDERS}
 _IDENTIFIER = re.compile(rb"\0([A-Za-z_]\w+)(?=\0)")
-
-
-def passed_to(values: Values, functions: Iterable[str], index: int) -> list[Finding]:
-    """What reachable code passes to any of `functions` in one argument."""
-    entries = {target.block for name in functions for target in values.linked.definitions(name)}
-    reached = (entry for entry in entries if entry is not None and values.reach.blocks[entry])
-    return [found for entry in reached for found in values.at_entry(entry, CALL_ARGUMENTS[index])]
-
-
-def string_of(finding: Finding) -> str:
-    if isinstance(finding.value, Target):
-        return finding.value.module.elf.constant_string(finding.value.address)
-    elf = finding.module.elf
-    return elf.constant_string(finding.value) if finding.value and elf.position_dependent else ""
 
 
 class Lookups:

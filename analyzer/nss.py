@@ -5,22 +5,20 @@ import re
 from collections import defaultdict
 
 from syslace.analyzer.linked import Module
-from syslace.analyzer.reach import Condition, Reach
+from syslace.analyzer.reach import NO_TAKER, Condition, Reach
 
-__all__ = ["NSS_SETTINGS", "NameServices", "nss_services"]
+__all__ = ["BUILT_IN", "NSS_SETTINGS", "NameServices", "nss_services"]
 
 NSS_SETTINGS = "/etc/nsswitch.conf"
-_DEFAULTS = ("files", "dns")
-# The name of a service may hold an underscore.
-_FUNCTION = re.compile(r"_nss_\w+?_((?:get|set|end|init|netname)\w+)")
-# A module such as nss_compat finds other modules' functions with these, and keeps them.
+BUILT_IN = ("files", "dns")
+# Code such as nscd or nss_compat finds the modules' functions with these, and keeps them.
 _LOOKUP_INTERFACE = frozenset(["__nss_lookup", "__nss_lookup_function", "__nss_next2"])
 
 
 def nss_services(settings: bytes) -> list[str]:
     text = re.sub(r"#.*|\[.*?\]", " ", os.fsdecode(settings))
     listed = (word for line in text.splitlines() for word in line.partition(":")[2].split())
-    return sorted({*_DEFAULTS, *(word for word in listed if "/" not in word)})
+    return sorted({*BUILT_IN, *(word for word in listed if "/" not in word)})
 
 
 class NameServices:
@@ -34,29 +32,30 @@ class NameServices:
         self._used: defaultdict[int, set[int]] = defaultdict(set)
         self.is_shared = False
 
-    def add(self, module: Module, host: Module) -> None:
+    def add(self, module: Module, service: str, host: Module) -> None:
         """`host` is the C library that loads the module, or has it built in."""
-        for name, symbols in module.linkage.exports.items():
-            match = _FUNCTION.fullmatch(name)
-            lookups = self._users_in(host).get(match[1], ()) if match else ()
-            blocks = (module.block_at(symbol.address) for symbol in symbols if lookups)
-            for block in (block for block in blocks if block is not None):
+        prefix = f"_nss_{service}_"
+        for name in (name for name in module.linkage.exports if name.startswith(prefix)):
+            lookups = self._users_in(host).get(name.removeprefix(prefix), ())
+            for block in module.exported_blocks([name]):
                 self._lookups[block].update(lookups)
                 if module is host:
                     self._reach.withheld.add(block)
-        self.is_shared |= module is not host and any(
-            symbol.name in _LOOKUP_INTERFACE for symbol in module.linkage.symbols
-        )
 
     def follow(self) -> bool:
         """Take the functions whose look-ups have become reachable. Say whether there were any."""
+        libraries = (module for module in self._linked.modules if not module.is_c_library)
+        is_shared = any(not _LOOKUP_INTERFACE.isdisjoint(m.linkage.imports) for m in libraries)
         found = False
         for function, lookups in self._lookups.items():
-            for lookup in sorted(lookups - self._used[function]):
-                if self.is_shared or self._reach.blocks[lookup]:
-                    self._used[function].add(lookup)
-                    self._reach.take_function(function, lookup)
-                    found = True
+            takers = (
+                {NO_TAKER} if is_shared else set(filter(self._reach.blocks.__getitem__, lookups))
+            )
+            for taker in sorted(takers - self._used[function]):
+                self._used[function].add(taker)
+                self._reach.take_function(function, taker)
+                found = True
+        self.is_shared = is_shared
         return found
 
     def conditions(self) -> list[Condition]:

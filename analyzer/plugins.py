@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
+from syslace.analyzer.arguments import passed_to_dlopen, string_of
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.glibc import DormantCode
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.linked import Module, Target
-from syslace.analyzer.lookups import Lookups, passed_to, string_of
-from syslace.analyzer.nss import NSS_SETTINGS, NameServices, nss_services
+from syslace.analyzer.lookups import Lookups
+from syslace.analyzer.nss import BUILT_IN, NSS_SETTINGS, NameServices, nss_services
 from syslace.analyzer.plugin_names import (
     files_by_pattern,
     files_in_folders,
@@ -31,7 +32,7 @@ class Plugins:
         self._search, self._values = search, values
         self._reach, self._linked = values.reach, values.linked
         self._done: set[object] = set()
-        self.dormant = DormantCode(values)
+        self._dormant = DormantCode(values)
         self.lookups = Lookups(values)
         self.name_services = NameServices(values.reach)
         self.blind_loads: set[int] = set()
@@ -42,7 +43,8 @@ class Plugins:
         self.provider_hosts: set[Module] = set()
         for module in self._linked.modules:
             if module.is_c_library:
-                self.name_services.add(module, host=module)
+                for service in BUILT_IN:
+                    self.name_services.add(module, service, host=module)
 
     def add(self, name: str, parent: Module) -> None:
         """Load a plug-in, any of whose exports may then be called."""
@@ -71,8 +73,7 @@ class Plugins:
             search.peek(path, program.library) for path in files_in_folders(search.root, folders)
         )
         for plugin, *needed in filter(None, files):
-            imports = {symbol.name for symbol in plugin.linkage.symbols if not symbol.defined}
-            if not imports.isdisjoint(program.linkage.exports):
+            if not plugin.linkage.imports.isdisjoint(program.linkage.exports):
                 fresh = filter(self._is_new, [plugin, *needed])
                 self._take_imports((library.linkage for library in fresh), program)
         self.settle()
@@ -86,7 +87,7 @@ class Plugins:
         known = None
         while known != (known := self._progress()):
             self._reach.settle()
-            while self.dormant.wake() | self.name_services.follow():
+            while self._dormant.wake() | self.name_services.follow():
                 self._reach.settle()
             self.lookups.follow(self._follow_dlopen())
             for module in list(self._linked.modules):
@@ -125,7 +126,7 @@ class Plugins:
 
     def _follow_dlopen(self) -> set[Module]:
         """Return the modules that are not seen to open any file by name, nor the program itself."""
-        found = [*passed_to(self._values, ["dlopen"], 0), *passed_to(self._values, ["dlmopen"], 1)]
+        found = passed_to_dlopen(self._values)
         self.blind_loads, naming = set(), set()
         for finding in sorted(found, key=lambda finding: (string_of(finding), finding.witness)):
             name = string_of(finding)
@@ -157,7 +158,7 @@ class Plugins:
             self.uses_nss = True
             for service in nss_services(root.read(NSS_SETTINGS)):
                 if loaded := self._try(f"libnss_{service}.so.2", module):
-                    self.name_services.add(loaded, host=module)
+                    self.name_services.add(loaded, service, host=module)
         if _GCONV_ENTRY in strings and is_platform:
             self.uses_gconv = True
             converters = files_in_folders(root, strings, "/gconv")

@@ -118,8 +118,9 @@ class _Search:
 
     def _walk(self, entry: int, given: State) -> State:
         """Run a function to a fixed point. Return the followed values that it leaves."""
-        linked, module = self._linked, self._linked.module_of(entry)
-        frame, left = Frame(self._fields.seen_from(module)), State()
+        linked = self._linked
+        is_home = self._function in linked.module_of(entry).blocks
+        frame, left = Frame(self._fields, is_home), State()
         states = {entry: {**given, STACK_POINTER: frozenset([Term(Kind.STACK)])}}
         pending, calls = {entry}, set[int]()
         while pending:

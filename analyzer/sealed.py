@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from syslace.analyzer import code
+from syslace.analyzer.arguments import passed_to
 from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.plugins import Plugins
 from syslace.analyzer.reach import NO_TAKER, Condition
 from syslace.analyzer.sites import Site
 from syslace.analyzer.values import Values
-from syslace.analyzer.x86_effects import CALL_ARGUMENTS
 
 __all__ = ["SealedLibraries"]
 
@@ -34,7 +34,7 @@ _KEEP_ARGUMENT = {
 # With these names of the C library, a pointer can leave unseen.
 _LEAKS = re.compile(
     r"__\w+_hook$|__morecore|_r_debug|_rtld_global|aio_|argp_|(__)?clone$|error_print_progname"
-    r"|fopencookie|getaddrinfo_a|lio_listio|makecontext|mcheck|mq_notify|obstack_alloc_failed"
+    r"|dl_iterate_phdr|fopencookie|getaddrinfo_a|lio_listio|makecontext|mcheck|mq_notify|obstack_alloc_failed"
     r"|(pthread|thrd|timer)_create|register_printf_|(__)?sig(action|set|vec)$"
     r"|(bsd_|s|(__)?sysv_)?signal$"
 )
@@ -100,14 +100,11 @@ class SealedLibraries:
 
     def _note_kept(self) -> None:
         for name, indexes in _KEEP_ARGUMENT.items():
-            entries = {target.block for target in self._linked.definitions(name)}
-            for entry in (at for at in entries if at is not None and self._reach.blocks[at]):
-                for index in indexes:
-                    for found in self._values.at_entry(entry, CALL_ARGUMENTS[index]):
-                        if isinstance(found.value, Target) and found.value.block is not None:
-                            self._kept.add(found.value.block)
-                        elif found.value != 0:
-                            self._open |= {found.module, self._linked.module_of(found.witness)}
+            for found in (f for index in indexes for f in passed_to(self._values, [name], index)):
+                if isinstance(found.value, Target) and found.value.block is not None:
+                    self._kept.add(found.value.block)
+                elif found.value != 0:
+                    self._open |= {found.module, self._linked.module_of(found.witness)}
 
     def _groups(self) -> Iterator[set[Module]]:
         seen: set[Module] = set()

@@ -166,6 +166,9 @@ class _Query:
         ]
         if value.loads == 1 and (initial := int.from_bytes(module.elf.read(address, 4), "little")):
             self._found(state, initial + value.offsets[1])
+            if module.code.go_functions and not stores:
+                # Go keeps a number in a variable where it differs between processors.
+                return []
         if value.loads == 1 or not stores:
             # A store through a pointer would not show.
             self._found(state, None)

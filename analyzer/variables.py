@@ -112,21 +112,12 @@ class Fields:
         self._variables, self._module = variables, module
         self._address = module.code.starts[function - module.base]
         self.places: set[tuple[Symbol, Term]] = set()
-        self._is_home = True
 
     def users(self) -> Iterator[int]:
         for variable, _ in self.places:
             yield from self._variables.users(self._module, variable)
 
-    def seen_from(self, module: Module) -> "Fields":
-        """Another file's code can be handed these addresses, but takes none itself."""
-        view = Fields(self._variables, self._module, self._module.base)
-        view.__dict__.update(self.__dict__, _is_home=module is self._module)
-        return view
-
     def at(self, address: int) -> Held:
-        if not self._is_home:
-            return UNKNOWN
         if address == self._address:
             return frozenset([Term(Kind.CODE)])
         term = Term(Kind.DATA, address)

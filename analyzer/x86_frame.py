@@ -48,7 +48,7 @@ _INFO = InstructionInfoFactory()
 
 
 class Memory(Protocol):
-    """The program's data, as the frame's own file sees it."""
+    """The data of the file that holds the function."""
 
     def at(self, address: int) -> Held: ...
 
@@ -64,8 +64,9 @@ class Memory(Protocol):
 class Frame:
     """Each method raises Escape if a followed value is used in a way that it cannot express."""
 
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, memory: Memory, is_home: bool) -> None:
+        """Code that is not in the memory's own file is handed its addresses, but takes none."""
+        self._memory, self._is_home = memory, is_home
         self.state: State = {}
         self._spilled: set[int] = set()
         self._reloaded: set[int] = set()
@@ -122,7 +123,7 @@ class Frame:
         if (slot := _stack_offset(address)) is not None:
             self._reloaded.add(slot)
         held = self._peek(address)
-        if instruction.is_ip_rel_memory_operand:
+        if instruction.is_ip_rel_memory_operand and self._is_home:
             held = self._memory.constant_in(instruction.ip_rel_memory_address)
         if any(self._memory.may_hold_code(place, 8) for place in address):
             return held | {Term(Kind.CODE)}
@@ -148,8 +149,7 @@ class Frame:
         """What a move or simple arithmetic on 64 bits gives. None for anything else."""
         mnemonic = instruction.mnemonic
         if mnemonic == Mnemonic.MOV and RegisterExt.is_gpr32(instruction.op0_register):
-            is_constant = instruction.op1_kind in IMMEDIATES
-            return self.operand(instruction, 1) if is_constant else UNKNOWN
+            return self.operand(instruction, 1) if instruction.op1_kind in IMMEDIATES else None
         if not _is_wide(instruction):
             return None
         is_guard = (instruction.memory_segment, instruction.memory_displacement) == _GUARD
@@ -182,7 +182,7 @@ class Frame:
 
     def _address(self, instruction: Instruction) -> Held:
         if instruction.is_ip_rel_memory_operand:
-            return self._memory.at(instruction.ip_rel_memory_address)
+            return self._memory.at(instruction.ip_rel_memory_address) if self._is_home else UNKNOWN
         base, index, scale = (
             instruction.memory_base,
             instruction.memory_index,
@@ -235,7 +235,7 @@ class Frame:
             self._access(
                 self._address(instruction), MemorySizeExt.size(used.memory_size), used.access
             )
-        if instruction.is_ip_rel_memory_operand:
+        if instruction.is_ip_rel_memory_operand and self._is_home:
             address = instruction.ip_rel_memory_address
             is_taken = instruction.mnemonic == Mnemonic.LEA
             self._lose(self._memory.at(address) if is_taken else self._memory.constant_in(address))
@@ -249,7 +249,7 @@ class Frame:
 
     def _access(self, address: Held, size: int, access: int) -> None:
         slot, size = _stack_offset(address), size or 4096
-        if access in _READS and size >= 8:
+        if access in _READS:
             if any(self._memory.may_hold_code(place, size) for place in address):
                 raise Escape
             for at in self._slots_in(slot, size):

@@ -72,6 +72,15 @@ def test_a_plugin_named_relative_to_another_folder_is_a_warning(tmp_path, caplog
     assert "dlopen at main" in caplog.text
 
 
+def test_a_static_files_dlopen_is_a_warning_unless_its_name_is_constant(tmp_path, caplog):
+    plugin = library(tmp_path / "plugin.so", "getsid")
+    named = compile_program("opener.c", tmp_path, f'-DPLUGIN="{plugin}"', "-static", "-s")
+    assert "getsid" in allowed(generate(named))
+    assert "dlopen at" not in caplog.text
+    generate(compile_program("opener.c", tmp_path, "-DPLUGIN=argv[1]", "-static", "-s"))
+    assert "dlopen at" in caplog.text
+
+
 def test_dlopen_and_dlsym_with_constant_names(tmp_path, backend, caplog):
     plugin = library(tmp_path / "plugin.so", "getsid")
     binary = compile_program("opener.c", tmp_path, f'-DPLUGIN="{plugin}"')

@@ -26,6 +26,7 @@ CALLBACK(early_in_register, getsid)
 CALLBACK(early_in_field, getpgid)
 CALLBACK(late_in_field, fchdir)
 CALLBACK(late_by_copy, fsync)
+CALLBACK(late_by_bytes, fallocate)
 CALLBACK(late_by_pointer_to_field, fdatasync)
 CALLBACK(late_by_pointer_in_data, flock)
 CALLBACK(late_on_heap, fchmod)
@@ -53,7 +54,7 @@ struct pair {
 };
 
 /* Exported, so that their bounds are known. */
-struct job queued[99], copied[99], finished[99], lent[99], listed[99], piped;
+struct job queued[99], copied[99], finished[99], lent[99], listed[99], spelled[99], piped;
 struct job *volatile list = listed;
 
 static volatile int slot = 3;
@@ -138,6 +139,7 @@ STEP(in_field, finish(early_in_field))
 STEP(rerun, finished[slot].run())
 STEP(to_field, queued[slot].run = late_in_field)
 STEP(to_copy, copied[slot].run = late_by_copy)
+STEP(to_spelled, spelled[slot].run = late_by_bytes)
 STEP(to_lent, lent[slot].run = late_by_pointer_to_field)
 STEP(to_listed, listed[slot].run = late_by_pointer_in_data)
 STEP(to_heap, keep(late_on_heap))
@@ -163,6 +165,12 @@ static void *waiter(void *go)
 	return NULL;
 }
 
+APART static void spell(volatile char *to)
+{
+	for (size_t at = 0; at < sizeof(struct job); at++)
+		to[at] = ((volatile char *)&spelled[slot])[at];
+}
+
 APART void serve(pthread_mutex_t *go, pthread_t thread)
 {
 	static struct job copy[8];
@@ -171,6 +179,8 @@ APART void serve(pthread_mutex_t *go, pthread_t thread)
 	queued[slot].run();
 	memcpy(copy, source, slot * 2 * sizeof(*copy));
 	copy[slot].run();
+	spell((char *)&received);
+	received.run();
 	keep_field(&lent[slot]);
 	list[slot].run();
 	if (read(channel[0], &received, sizeof(received)) > 0)
@@ -192,7 +202,7 @@ int main(void)
 	if (pipe(channel))
 		return 1;
 	in_register(), in_field(), rerun();
-	to_field(), to_copy(), to_lent(), to_listed(), to_heap(), to_result(), to_pair();
+	to_field(), to_copy(), to_spelled(), to_lent(), to_listed(), to_heap(), to_result(), to_pair();
 	to_record(), to_stack(), to_variadic(), to_pipe(), to_callback(), to_exit();
 	keep_after_longjmp();
 	signal(SIGUSR1, on_signal);
