@@ -32,6 +32,7 @@ class Plugins:
         self._search, self._values = search, values
         self._reach, self._linked = values.reach, values.linked
         self._done: set[object] = set()
+        self._self_opened: set[Module] = set()
         self._dormant = DormantCode(values)
         self.lookups = Lookups(values)
         self.name_services = NameServices(values.reach)
@@ -90,11 +91,15 @@ class Plugins:
             while self._dormant.wake() | self.name_services.follow():
                 self._reach.settle()
             self.lookups.follow(self._follow_dlopen())
+            finders = set(map(self._linked.module_of, self.lookups.blind))
             for module in list(self._linked.modules):
+                # If a file that opens itself asks only for constant names, those are all it gets.
+                if module in self._self_opened & finders:
+                    self._take_exports(module)
                 self._follow_strings(module)
 
     def _progress(self) -> int:
-        return len(self._done) + len(self.lookups.found)
+        return len(self._done) + len(self.lookups.found) + len(self.opened)
 
     def _is_new(self, key: object) -> bool:
         fresh = key not in self._done
@@ -181,8 +186,9 @@ class Plugins:
 
     def _try_each(self, names: Iterable[str], parent: Module) -> None:
         for name in names:
-            # A file that opens itself looks its names up one by one.
-            if (loaded := self._try(name, parent)) and loaded is not parent:
+            if (loaded := self._try(name, parent)) is parent:
+                self._self_opened.add(parent)
+            elif loaded:
                 self._take_exports(loaded)
 
     def _take_imports(self, files: Iterable[Linkage], host: Module) -> None:

@@ -6,6 +6,8 @@ variables. Any other use of the address lets it escape, and then any indirect ca
 
 from collections.abc import Collection, Iterable
 
+from iced_x86 import Instruction
+
 from syslace.analyzer import code
 from syslace.analyzer.pointer_values import UNKNOWN, Escape, Held, Kind, Term, either
 from syslace.analyzer.reach import NO_TAKER, Reach
@@ -106,9 +108,8 @@ class _Search:
         """Where the frames that hold `blocks` begin."""
         reach, function_of = self._reach, self._linked.function_of
         frames = reach.leading_to(blocks, through_calls=False)
-        if len(frames) > self.steps or any(
-            function_of(at) in self._flow.resumable for at in frames
-        ):
+        functions = map(function_of, frames)
+        if len(frames) > self.steps or any(at in self._flow.resumable for at in functions):
             raise Escape
         return sorted(
             block
@@ -158,27 +159,29 @@ class _Search:
             for name in LOST_IN_SYSCALLS:
                 state.pop(name, None)
         elif kind in _LEAVES and kind != code.RETURN:
-            given, left = frame.followed_in(LOST_IN_CALLS), State()
-            if kind in code.INDIRECT:
-                if Term(Kind.CODE) in frame.target(last):
-                    calls.add(block)
-                    # If the register holds the function, no other callee is given it.
-                    if (
-                        given.pop(last.op0_register, None)
-                        and last.op0_register in ALL_CALL_ARGUMENTS
-                    ):
-                        itself: State = {last.op0_register: frozenset([Term(Kind.CODE)])}
-                        left = self._outcome(self._function, itself)
-                if not given.keys().isdisjoint(ALL_CALL_ARGUMENTS):
-                    raise Escape
-            for callee in linked.callees[block]:
-                left = _joined(left, self._call(block, callee, given), partial=True)
-            if kind != code.JUMP_INDIRECT or not linked.successors[block]:
-                for name in LOST_IN_CALLS:
-                    state.pop(name, None)
-            for name, held in left.items():
-                state[name] = either(held | state.get(name, UNKNOWN))
+            self._hand_over(block, last, frame, calls)
         return kind in (code.RETURN, code.JUMP, code.JUMP_INDIRECT)
+
+    def _hand_over(self, block: int, branch: Instruction, frame: Frame, calls: set[int]) -> None:
+        """Run the call or tail call that ends the block."""
+        linked, kind = self._linked, self._linked.kinds[block]
+        given, left = frame.followed_in(LOST_IN_CALLS), State()
+        if kind in code.INDIRECT:
+            if Term(Kind.CODE) in frame.target(branch):
+                calls.add(block)
+                # If the register holds the function, no other callee is given it.
+                itself: State = {branch.op0_register: given.pop(branch.op0_register, UNKNOWN)}
+                if branch.op0_register in ALL_CALL_ARGUMENTS:
+                    left = self._outcome(self._function, itself)
+            if not given.keys().isdisjoint(ALL_CALL_ARGUMENTS):
+                raise Escape
+        for callee in linked.callees[block]:
+            left = _joined(left, self._call(block, callee, given), partial=True)
+        if kind != code.JUMP_INDIRECT or not linked.successors[block]:
+            for name in LOST_IN_CALLS:
+                frame.state.pop(name, None)
+        for name, held in left.items():
+            frame.state[name] = either(held | frame.state.get(name, UNKNOWN))
 
     def _call(self, call: int, callee: int, given: State) -> State:
         module = self._linked.module_of(callee)

@@ -34,9 +34,9 @@ _KEEP_ARGUMENT = {
 # With these names of the C library, a pointer can leave unseen.
 _LEAKS = re.compile(
     r"__\w+_hook$|__morecore|_r_debug|_rtld_global|aio_|argp_|(__)?clone$|error_print_progname"
-    r"|dl_iterate_phdr|fopencookie|getaddrinfo_a|lio_listio|makecontext|mcheck|mq_notify|obstack_alloc_failed"
-    r"|(pthread|thrd|timer)_create|register_printf_|(__)?sig(action|set|vec)$"
-    r"|(bsd_|s|(__)?sysv_)?signal$"
+    r"|dl_iterate_phdr|fopencookie|getaddrinfo_a|lio_listio|makecontext|mcheck|mq_notify"
+    r"|obstack_alloc_failed|(pthread|thrd|timer)_create|register_printf_"
+    r"|(__)?sig(action|set|vec)$|(bsd_|s|(__)?sysv_)?signal$"
 )
 _LEAKING_CALLS = ("clone", "clone3", "rt_sigaction")
 
@@ -68,7 +68,7 @@ class SealedLibraries:
             inside = {block for block in self._reach.taken if module_of(block) in group}
             kept = inside & self._kept.union(*map(self._hooks, group))
             functions = inside - kept - entries
-            yield Condition(functions, list(self._open_calls(group, kept)))
+            yield Condition(functions, [*self._open_calls(group, kept), *(inside & entries)])
             # The C library may be asked to call one, as qsort is.
             takers = ((at, set(self._reach.taken[at]) - {NO_TAKER}) for at in functions)
             yield from (Condition([function], blocks) for function, blocks in takers)

@@ -138,10 +138,12 @@ class Frame:
     def _register(self, register: int) -> Held:
         held = self.state.get(register, UNKNOWN)
         term, *others = held
-        if not others and term.kind is Kind.NUMBER and term.stride and not term.base:
-            # The name shows that x + 2x is a multiple of 3. An older number loses it.
-            for key, older in self.state.items():
-                self.state[key] = frozenset(_without_name(each, register) for each in older)
+        if others or term.kind is not Kind.NUMBER or not term.stride or term.base:
+            return held
+        # The name shows that x + 2x is a multiple of 3. An older number may still have it.
+        if all(
+            each[:2] != (Kind.NUMBER, register) for older in self.state.values() for each in older
+        ):
             self.state[register] = held = frozenset([term._replace(base=register)])
         return held
 
@@ -291,10 +293,6 @@ def first_use(block: Iterable[Instruction], register: int) -> bool | None:
         if OpAccess.WRITE in accesses:
             return False
     return None
-
-
-def _without_name(term: Term, name: int) -> Term:
-    return term._replace(base=0) if (term.kind, term.base) == (Kind.NUMBER, name) else term
 
 
 def _vague(held: Held) -> Iterator[Term]:
