@@ -94,6 +94,9 @@ class Frame:
         mnemonic = instruction.mnemonic
         if mnemonic in _NO_EFFECT:
             return
+        for register in (instruction.op1_register, instruction.memory_index):
+            if RegisterExt.is_gpr64(register):
+                self._name_number_in(register)
         if mnemonic == Mnemonic.PUSH:
             # The callee-saved registers hold nothing that is followed at the function's entry.
             self._lose(self.operand(instruction, 0))
@@ -136,16 +139,16 @@ class Frame:
         return self.operand(branch, 0)
 
     def _register(self, register: int) -> Held:
-        held = self.state.get(register, UNKNOWN)
-        term, *others = held
-        if others or term.kind is not Kind.NUMBER or not term.stride or term.base:
-            return held
-        # The name shows that x + 2x is a multiple of 3. An older number may still have it.
-        if all(
-            each[:2] != (Kind.NUMBER, register) for older in self.state.values() for each in older
-        ):
-            self.state[register] = held = frozenset([term._replace(base=register)])
-        return held
+        return self.state.get(register, UNKNOWN)
+
+    def _name_number_in(self, register: int) -> None:
+        """The name shows that x + 2x is a multiple of 3. An older number loses it."""
+        term, *others = self._register(register)
+        if not others and term.kind is Kind.NUMBER and term.stride and not term.base:
+            for key, held in self.state.items():
+                if any(each[:2] == (Kind.NUMBER, register) for each in held):
+                    self.state[key] = frozenset(map(_without_name, held))
+            self.state[register] = frozenset([term._replace(base=register)])
 
     def _result(self, instruction: Instruction) -> Held | None:
         """What a move or simple arithmetic on 64 bits gives. None for anything else."""
@@ -293,6 +296,10 @@ def first_use(block: Iterable[Instruction], register: int) -> bool | None:
         if OpAccess.WRITE in accesses:
             return False
     return None
+
+
+def _without_name(term: Term) -> Term:
+    return term._replace(base=0) if term.kind is Kind.NUMBER else term
 
 
 def _vague(held: Held) -> Iterator[Term]:
