@@ -11,6 +11,15 @@ __all__ = ["startup_only", "suggested_limits"]
 
 # Start-up differs from host to host.
 _HEADROOM = 2
+# Each new thread makes these, and the number of threads often follows that of the processors.
+_UNCOUNTABLE = IMPLIED | {
+    "arch_prctl",
+    "clone",
+    "clone3",
+    "rseq",
+    "set_robust_list",
+    "set_tid_address",
+}
 
 
 def startup_only(profile: Profile) -> list[str]:
@@ -21,7 +30,8 @@ def startup_only(profile: Profile) -> list[str]:
     sharing = [phase for name, phase in first.phases.items() if name != INIT]
     # A rule for `init` binds every program's.
     sharing += [program.phases[INIT] for program in others if INIT in program.phases]
-    return sorted(first.phases[INIT].calls.keys() - IMPLIED.union(*(p.possible for p in sharing)))
+    left_out = _UNCOUNTABLE.union(*(phase.possible for phase in sharing))
+    return sorted(first.phases[INIT].calls.keys() - left_out)
 
 
 def suggested_limits(profile: Profile) -> list[Limit]:
