@@ -29,7 +29,7 @@ class Lookups:
         self.found: dict[Target, set[Module]] = {}
 
     def follow(self, plugin_hosts: set[Module]) -> None:
-        """`plugin_hosts` are not seen to open anything but files that analysis cannot name."""
+        """`plugin_hosts` open files, but never the C library or the program itself."""
         names = passed_to(self._values, _FINDERS, 1)
         for found in sorted(names, key=lambda found: found.witness):
             self.take(self._linked.definitions(string_of(found)), found.module)

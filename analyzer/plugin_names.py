@@ -7,9 +7,16 @@ from collections.abc import Collection
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
 
-__all__ = ["files_by_pattern", "files_in_folders", "library_names", "may_name_files"]
+__all__ = [
+    "files_by_pattern",
+    "files_in_folders",
+    "library_names",
+    "may_name_files",
+    "names_c_library",
+]
 
 _LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
+_PART_OF_C_LIBRARY = re.compile(r"(.*/)?lib(anl|c|dl|m|pthread|resolv|rt|util)[.-].*so[.\d%ds]*")
 _PATTERN = re.compile(r"(?:%s/|(/[\w./+-]*)/)?((?:[\w.+-]|%s)+\.so)")
 # These fit any file, so they say nothing about which one is meant.
 _BARE_PATTERN = re.compile(r"(lib)?(%s|[._-])*\.so")
@@ -17,6 +24,10 @@ _BARE_PATTERN = re.compile(r"(lib)?(%s|[._-])*\.so")
 
 def library_names(strings: Collection[str]) -> list[str]:
     return sorted(filter(_LIBRARY_NAME.fullmatch, strings))
+
+
+def names_c_library(strings: Collection[str]) -> bool:
+    return any(map(_PART_OF_C_LIBRARY.fullmatch, strings))
 
 
 def files_in_folders(root: Root, strings: Collection[str], ending: str = "") -> list[str]:

@@ -128,6 +128,7 @@ def test_a_library_that_nothing_calls_keeps_its_pointers_or_not(tmp_path, place)
     ("handle", "in_libc"),
     [
         ("dlopen(argv[1], RTLD_NOW)", False),
+        ('dlopen("plugin.so", RTLD_NOW)', False),
         ("argc > 9 ? dlopen(argv[1], RTLD_NOW) : RTLD_DEFAULT", True),
         ("dlopen(argc > 9 ? argv[1] : NULL, RTLD_NOW)", True),
         ('dlopen(argc > 9 ? argv[1] : "libm.so.6", RTLD_NOW)', True),
