@@ -148,7 +148,10 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Profile:
-    """A policy for a tree of processes. `files` maps each path to its build ID or hash."""
+    """A policy for a tree of processes. `files` maps each path to its build ID or hash.
+
+    `links` maps each symbolic link that led to one of those files to that file.
+    """
 
     mode: str
     programs: tuple[Program, ...]
@@ -156,6 +159,7 @@ class Profile:
     assumptions: tuple[str, ...]
     recipe: Recipe
     rules: Rules = ()
+    links: Mapping[str, str] = field(default_factory=dict)
 
     def check_phase(self, name: str | None) -> None:
         names = [phase for phase in PHASES if any(phase in p.phases for p in self.programs)]

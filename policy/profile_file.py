@@ -69,6 +69,7 @@ def dump_profile(profile: Profile) -> str:
         "rules": {kind: list(map(_OneLine, t)) for kind, t in dump_rules(profile.rules).items()},
         "assumptions": list(profile.assumptions),
         "files": dict(sorted(profile.files.items())),
+        "links": dict(sorted(profile.links.items())),
         "programs": [_dump_program(program) for program in profile.programs],
     }
     return _lay_out(document, "") + "\n"
@@ -213,14 +214,19 @@ def _parse_document(document: dict[str, Any]) -> Profile:
     mode = _field(document, "mode", str)
     _known([mode], MODES, "mode")
     files = _field(document, "files", dict)
-    for path in files:
+    links = _field(document, "links", dict)
+    _known([_field(links, path, str) for path in links], files, "file")
+    for path in (*files, *links):
         _require(_is_path(path), f"{path[:200]!r} is not an absolute path")
+    for path in files:
         _field(files, path, str)
     programs = tuple(_parse_program(entry, files) for entry in _items(document, "programs", dict))
     _require(programs, "it covers no program")
     recipe = _parse_recipe(_field(document, "recipe", dict))
     rules = parse_tables(_field(document, "rules", dict))
-    return Profile(mode, programs, files, _items(document, "assumptions", str), recipe, rules)
+    return Profile(
+        mode, programs, files, _items(document, "assumptions", str), recipe, rules, links
+    )
 
 
 def _parse_recipe(entry: dict[str, Any]) -> Recipe:

@@ -115,3 +115,13 @@ def test_a_damaged_file_gives_a_name_or_none(tmp_path):
         for at in dice.sample([*range(200), *range(tables, len(whole))], 40):
             data[at] = dice.choice([0, 0xFF, dice.randrange(256)])
         assert len(name_in(data[: dice.choice([None, dice.randrange(len(data))])])) < 8
+
+
+def test_audit_follows_execs_through_programs_that_are_not_covered(tmp_path):
+    profile = generate("/usr/bin/env", tmp_path / "env.json")
+    command = ["env", "/bin/sh", "-c", "/usr/bin/nice /usr/bin/true; :"]
+    succeed(SYSLACE, "run", profile, "--audit", "--log", "log", "--", *command, cwd=tmp_path)
+    assert [(e["program"], e["image"]) for e in read_log(tmp_path / "log")] == [
+        ("/usr/bin/env", os.path.realpath(path))
+        for path in ("/bin/sh", "/usr/bin/nice", "/usr/bin/true")
+    ]

@@ -93,7 +93,7 @@ static void on_spawn(struct task *creator)
 
 static void on_exec(struct task *task)
 {
-	__u32 old_phase = task->process->state->phase;
+	struct process *process = task->process;
 	struct task *former = task_find(event_tid(task));
 	char path[PATH_MAX];
 
@@ -102,7 +102,9 @@ static void on_exec(struct task *task)
 	/* A thread that execs takes over the leader's ID. */
 	if (former && former != task)
 		task_destroy(former);
-	task->process->injector = NULL;
+	if (process->state->phase != NO_PHASE)
+		process->last_phase = process->state->phase;
+	process->injector = NULL;
 	turns_leave(task);
 	task->state->previous = NO_ROW;
 	task->state->handlers = task->state->held = task->state->suspended = 0;
@@ -112,11 +114,10 @@ static void on_exec(struct task *task)
 	if (!phases_begin_image(task, path)) {
 		if (!command_has_begun)
 			die("the command started %s, which the profile does not cover; add it with --exec", path);
-		if (old_phase != NO_PHASE)
-			report_exec(task, old_phase, path,
-				    plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_BEFORE);
+		report_exec(task, process->last_phase, path,
+			    plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_BEFORE);
 		if (!plan.options.audit)
-			calls_kill(task->process);
+			calls_kill(process);
 	}
 	command_has_begun = true;
 }

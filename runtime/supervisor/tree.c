@@ -135,6 +135,7 @@ struct process *process_create(pid_t pid, const struct process *parent)
 		.version = 1,
 		.refuses_filter = parent && parent->refuses_filter,
 		.late = parent && parent->late,
+		.last_phase = parent ? parent->last_phase : NO_PHASE,
 		.next = all_processes,
 		.link = &all_processes,
 	};

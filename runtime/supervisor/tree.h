@@ -31,6 +31,8 @@ struct process {
 	bool refuses_filter;
 	/* An image started after `init`, which runs under its whole-program set. */
 	bool late;
+	/* Under --audit, the phase from which the last exec left a program that the plan covers. */
+	__u32 last_phase;
 	struct task *injector;
 	unsigned long filter_address;
 	__u32 filter_phase;
