@@ -1,0 +1,80 @@
+import logging
+import sys
+from argparse import ArgumentParser, Namespace
+
+from syslace.cli.arguments import UsageError
+from syslace.codegen.map_dump import export_maps
+from syslace.codegen.oci import export_kubernetes, export_oci
+from syslace.codegen.raw_filter import export_cbpf
+from syslace.codegen.stateless import Settings
+from syslace.codegen.systemd import export_systemd
+from syslace.pipeline.user_rules import apply_rules
+from syslace.policy.flat import Answer
+from syslace.policy.profile_file import load_profile
+from syslace.policy.rules_file import load_rules
+from syslace.policy.storage import check_writable, write_atomically
+from syslace.runtime.filters import vdso_sites
+from syslace.runtime.plan import plan_files
+
+_LOG = logging.getLogger("syslace")
+_FILTERS = {
+    "oci": export_oci,
+    "kubernetes": export_kubernetes,
+    "systemd": export_systemd,
+    "cbpf": export_cbpf,
+}
+# The options that only some formats have a use for.
+_APPLIES_TO = {
+    "on_violation": list(_FILTERS),
+    "audit": list(_FILTERS),
+    "no_new_privileges": ["oci", "kubernetes"],
+    "name": ["kubernetes"],
+}
+
+
+def define(parser: ArgumentParser) -> None:
+    option = parser.add_argument
+    option("profile", metavar="PROFILE")
+    option("--format", choices=(*_FILTERS, "maps"), required=True)
+    option("-o", "--output", metavar="FILE", help="default: standard output")
+    option("--rules", metavar="FILE", help="a TOML file of rules, beside those in the profile")
+    answer = parser.add_mutually_exclusive_group().add_argument
+    answer("--on-violation", choices=("kill", "errno", "enosys"), help="default: kill")
+    answer("--audit", action="store_true", help="have the kernel log violations, and allow them")
+    option(
+        "--no-new-privileges",
+        action="store_true",
+        help="the container will have that setting, so its runtime needs fewer calls",
+    )
+    option("--name", help="of the Kubernetes resource; default: the program's")
+
+
+def execute(arguments: Namespace) -> int:
+    _check_usage(arguments)
+    if arguments.output:
+        check_writable(arguments.output, filter(None, [arguments.profile, arguments.rules]))
+    profile = load_profile(arguments.profile)
+    if arguments.rules is not None:
+        profile = apply_rules(profile, load_rules(arguments.rules))
+    if arguments.format == "maps":
+        export = export_maps(profile, plan_files(profile), vdso_sites())
+    else:
+        violation = Answer.LOG if arguments.audit else Answer(arguments.on_violation or "kill")
+        settings = Settings(violation, arguments.no_new_privileges, arguments.name)
+        export = _FILTERS[arguments.format](profile, settings)
+    if arguments.output:
+        write_atomically(arguments.output, export.content)
+    else:
+        sys.stdout.buffer.write(export.content)
+    for line in export.statement:
+        _LOG.info(line)
+    return 0
+
+
+def _check_usage(arguments: Namespace) -> None:
+    for name, formats in _APPLIES_TO.items():
+        if vars(arguments)[name] and arguments.format not in formats:
+            option = f"--{name.replace('_', '-')}"
+            raise UsageError(f"{option} does not apply to --format {arguments.format}; drop it")
+    if arguments.format == "cbpf" and not arguments.output and sys.stdout.isatty():
+        raise UsageError("a cbpf filter is not text; name a file with -o")

@@ -1,0 +1,43 @@
+"""A profile as one classic BPF filter that needs no supervisor, as `bwrap --seccomp` reads it."""
+
+import errno
+
+from syslace.codegen.assembler import (
+    ALLOW,
+    ENOSYS,
+    RETURN,
+    Code,
+    Instruction,
+    by_number,
+    pack,
+    when,
+)
+from syslace.codegen.launchers import BUBBLEWRAP
+from syslace.codegen.stateless import Export, Settings, stateless
+from syslace.policy.flat import Answer
+from syslace.policy.profile import Profile
+from syslace.policy.syscalls import NAMES
+
+__all__ = ["export_cbpf"]
+
+_RETURNS = {
+    Answer.ALLOW: ALLOW,
+    Answer.KILL: Instruction(RETURN, 0x80000000),
+    Answer.EPERM: Instruction(RETURN, 0x00050000 | errno.EPERM),
+    Answer.ENOSYS: ENOSYS,
+    Answer.LOG: Instruction(RETURN, 0x7FFC0000),
+}
+
+
+def export_cbpf(profile: Profile, settings: Settings) -> Export:
+    flat, _, statement = stateless(profile, BUBBLEWRAP, settings)
+    violation = _RETURNS[settings.violation]
+
+    def leaf(number: int) -> Code:
+        if number not in NAMES:
+            return [ENOSYS]
+        cases = flat.cases.get(NAMES[number], [])
+        code = [step for terms, answer in cases for step in when(terms, _RETURNS[answer])]
+        return code if cases and not cases[-1].terms else [*code, violation]
+
+    return Export(pack(by_number(leaf, foreign=violation)), statement)

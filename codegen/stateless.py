@@ -1,0 +1,98 @@
+"""What the exports of one stateless filter share: the filter, and what it gains and loses."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from syslace.codegen.launchers import Launcher
+from syslace.policy.errors import first_few
+from syslace.policy.flat import Answer, Flat, flatten
+from syslace.policy.profile import Profile
+from syslace.policy.rules import Allow, Rule
+from syslace.policy.rules_form import describe_rule
+from syslace.policy.syscalls import IO_URING
+
+__all__ = ["Export", "Settings", "Stateless", "as_comments", "left_out_rules", "stateless"]
+
+_RULES_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`violation` is the answer to a call outside the profile."""
+
+    violation: Answer = Answer.KILL
+    no_new_privileges: bool = False
+    name: str | None = None
+
+
+class Export(NamedTuple):
+    """`statement` says, a line each, how the content differs from the profile."""
+
+    content: bytes
+    statement: list[str]
+
+
+class Stateless(NamedTuple):
+    """The `added` calls are there for the launcher alone."""
+
+    flat: Flat
+    added: list[str]
+    statement: list[str]
+
+
+def stateless(
+    profile: Profile, launcher: Launcher, settings: Settings, by_name: bool = False
+) -> Stateless:
+    flat, own = flatten(profile, launcher.calls, by_name), flatten(profile).allowed
+    allowed = flat.allowed
+    added = sorted(allowed.keys() - own.keys())
+    changed = {name for name in own if allowed[name] != own[name]}
+    widened = changed & {selector.syscall for selector in launcher.calls} - flat.coarse
+    unchecked = flat.coarse & own.keys()
+    statement = [
+        *_listing(f"added for {launcher.name}, and so open to the program too", added),
+        *_listing(f"allowed with more arguments, for {launcher.name}", widened),
+        *_lost_state(profile),
+        *_listing("left out: the argument rules of", unchecked, separator=" "),
+        *left_out_rules([rule for rule in profile.rules if not flat.keeps(rule)]),
+    ]
+    if not IO_URING.isdisjoint(allowed):
+        statement.append("io_uring is open to every operation, and no filter sees those")
+    if settings.violation == Answer.LOG:
+        statement.append("nothing is enforced (--audit): the kernel only logs each violation")
+        flat = _only_enosys_refused(flat)
+    return Stateless(flat, added, statement)
+
+
+def _listing(title: str, names: Iterable[str], separator: str = ": ") -> list[str]:
+    return [title + separator + listed] if (listed := ", ".join(sorted(names))) else []
+
+
+def _lost_state(profile: Profile) -> Iterator[str]:
+    yield "left out: flow, origins, and which programs may be started"
+    phases = dict.fromkeys(name for program in profile.programs for name in program.phases)
+    if len(phases) > 1:
+        yield f"left out: phases; what any of {', '.join(phases)} allows is always allowed"
+
+
+def left_out_rules(rules: Iterable[Rule]) -> list[str]:
+    lost = [rule for rule in rules if not isinstance(rule, Allow)]
+    named = first_few(lost, _RULES_NAMED, lambda rule: f"({describe_rule(rule)})")
+    return [f"left out, wholly or in part: {named}"] if lost else []
+
+
+def _only_enosys_refused(flat: Flat) -> Flat:
+    """An audit must take the same fallbacks as the run that it stands for."""
+    kept = (Answer.ALLOW, Answer.ENOSYS)
+    cases = {name: [c for c in cases if c.answer in kept] for name, cases in flat.cases.items()}
+    return replace(flat, cases={name: found for name, found in cases.items() if found})
+
+
+def as_comments(statement: Iterable[str]) -> list[str]:
+    """For YAML and for systemd."""
+    lines = ["# Written by 'syslace export'."]
+    for line in statement:
+        lines += textwrap.wrap(line, 100, initial_indent="# - ", subsequent_indent="#   ")
+    return lines
