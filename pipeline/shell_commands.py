@@ -1,0 +1,121 @@
+"""The simple commands in a shell script, found without running it."""
+
+import re
+
+__all__ = ["UNKNOWN", "commands_in"]
+
+# Stands in a word for the output of a command.
+UNKNOWN = "$(...)"
+
+_TOKEN = re.compile(
+    r"""(?P<space>[ \t\r]+|\\\r?\n|\#[^\n]*)
+    | (?P<here><<-?[ \t]*\\?["']?(?P<end>[\w.-]+)["']?)
+    | (?P<redirection>[0-9]*(?:<<<|&>>?|[<>][>&|]?)(?!\())
+    | (?P<arithmetic>\(\([^()\n]*\)\))
+    | (?P<operator>;;|[<>]\(|[;&|()\n])""",
+    re.VERBOSE,
+)
+_ENDS_A_WORD = frozenset(" \t\r\n;&|()<>")
+_MAX_DEPTH = 50
+
+
+def commands_in(script: str) -> list[list[str]]:
+    """Each as its words without quotes, with variables as they were written."""
+    scanner = _Scanner(script, [], 0)
+    scanner.scan(until=None)
+    return scanner.commands
+
+
+class _Scanner:
+    def __init__(self, text: str, commands: list[list[str]], depth: int) -> None:
+        self._text, self._at, self._depth, self.commands = text, 0, depth, commands
+
+    def scan(self, until: str | None) -> None:
+        words: list[str] = []
+        documents: list[str] = []
+        parentheses = cases = 0
+        is_target = is_pattern = False
+        while self._at < len(self._text):
+            token = _TOKEN.match(self._text, self._at)
+            if token is None:
+                word = self._word()
+                if word == "esac" and cases and not words:
+                    cases, is_pattern = cases - 1, False
+                elif not (is_target or is_pattern):
+                    words.append(word)
+                if words[-1:] == ["in"] and words[-3:-2] == ["case"]:
+                    words, cases, is_pattern = [], cases + 1, True
+                is_target = False
+                continue
+            self._at, operator = token.end(), token["operator"]
+            is_target = is_target or bool(token["redirection"])
+            documents += filter(None, [token["end"]])
+            if operator is None or ("[[" in words and "]]" not in words and operator != "\n"):
+                continue
+            if operator == "(" and words and words[-1].endswith("="):
+                # An array's items are data.
+                self._at = self._text.find(")", self._at) + 1 or len(self._text)
+            elif is_pattern:
+                is_pattern = operator != ")"
+            elif operator == ")" and until and not parentheses:
+                break
+            else:
+                parentheses += operator.endswith("(") - (operator == ")")
+                is_pattern, is_target = operator == ";;" and cases > 0, False
+                self.commands += filter(None, [words])
+                words = []
+            while operator == "\n" and documents:
+                self._skip_document(documents.pop(0))
+        self.commands += filter(None, [words])
+
+    def _word(self) -> str:
+        word, is_quoted, braces, start = "", False, 0, self._at
+        while self._at < len(self._text):
+            letter = self._text[self._at]
+            if letter in _ENDS_A_WORD and not is_quoted and not braces and self._at > start:
+                break
+            self._at += 1
+            if letter == '"':
+                is_quoted = not is_quoted
+            elif letter == "'" and not is_quoted:
+                word += self._up_to("'")
+            elif letter == "\\":
+                word += self._text[self._at : self._at + 1].strip("\n")
+                self._at += 1
+            elif self._substitution(letter):
+                word += UNKNOWN
+            else:
+                braces += (letter == "{" and word.endswith("$")) - (letter == "}" and braces > 0)
+                word += letter
+        return word
+
+    def _substitution(self, letter: str) -> bool:
+        """Scans the command that begins with the `letter` just read, if one does."""
+        if self._depth >= _MAX_DEPTH:
+            return False
+        if letter == "`":
+            _Scanner(self._up_to("`"), self.commands, self._depth + 1).scan(until=None)
+        elif letter == "$" and self._text.startswith("((", self._at):
+            self._up_to("))")
+        elif letter == "$" and self._text.startswith("(", self._at):
+            self._at, self._depth = self._at + 1, self._depth + 1
+            self.scan(until=")")
+            self._depth -= 1
+        else:
+            return False
+        return True
+
+    def _up_to(self, closing: str) -> str:
+        start, end = self._at, self._text.find(closing, self._at)
+        self._at = len(self._text) if end < 0 else end + len(closing)
+        return self._text[start : len(self._text) if end < 0 else end]
+
+    def _skip_document(self, end: str) -> None:
+        """A here-document is data, but for the commands that it substitutes."""
+        last = re.compile(rf"^\t*{re.escape(end)}\r?$", re.MULTILINE).search(self._text, self._at)
+        stop = last.end() if last else len(self._text)
+        body = _Scanner(self._text[self._at : stop], self.commands, self._depth + 1)
+        while body._at < len(body._text):
+            body._at += 1
+            body._substitution(body._text[body._at - 1])
+        self._at = stop
