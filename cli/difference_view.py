@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from syslace.pipeline.difference import COUNTED, Change
@@ -10,7 +11,7 @@ from syslace.policy.syscalls import DANGEROUS
 
 __all__ = ["as_json", "as_text"]
 
-_NAMED = 5
+_NAMED, _WIDTH = 5, 100
 
 
 def as_json(changes: Sequence[Change]) -> str:
@@ -35,4 +36,7 @@ def _lines(change: Change) -> Iterator[str]:
             yield f"{sign} {len(items)} {change.kind}"
         elif items:
             marked = (f"{item} (dangerous)" if item in DANGEROUS else item for item in items)
-            yield f"{sign} {change.kind}: {', '.join(marked)}"
+            line = f"{sign} {change.kind}: {', '.join(marked)}"
+            # An OCI profile's lists run to hundreds of names.
+            is_wrapped = change.program is None and change.kind in ("calls", "arguments")
+            yield from textwrap.wrap(line, _WIDTH, subsequent_indent="  ") if is_wrapped else [line]

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Iterator, Set
 from typing import NamedTuple
 
+from syslace.policy.danger import may_make_code
+from syslace.policy.flat import flatten
+from syslace.policy.oci import Comparison, OciProfile
 from syslace.policy.profile import PHASES, Phase, Profile, Program
 from syslace.policy.rules_form import describe_rule
-from syslace.policy.syscalls import DANGEROUS
+from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY, PROT_EXEC
 
 __all__ = ["COUNTED", "FAILURES", "Change", "compare"]
 
 _CALLS, _UNSEEN = "calls", "unseen calls"
+_EXECUTABLE, _ENTRIES = "executable memory", "other entries"
+_INT = 0xFFFFFFFF
 # Too many to read one by one.
 COUNTED = ("transitions", "origins")
 
@@ -24,19 +29,31 @@ class Change(NamedTuple):
     removed: list[str]
 
 
-def _added_calls(change: Change) -> list[str]:
-    return change.added if change.kind in (_CALLS, _UNSEEN) else []
+def _opened(change: Change) -> list[str]:
+    return change.added if change.kind in (_CALLS, _UNSEEN, _EXECUTABLE, _ENTRIES) else []
+
+
+def _opened_danger(change: Change) -> list[str]:
+    return [x for x in _opened(change) if x in DANGEROUS or change.kind in (_EXECUTABLE, _ENTRIES)]
 
 
 # Which changes a gate may object to.
 FAILURES: dict[str, Callable[[Change], object]] = {
     "any": bool,
-    "added": _added_calls,
-    "dangerous": lambda change: DANGEROUS.intersection(_added_calls(change)),
+    "added": _opened,
+    "dangerous": _opened_danger,
 }
 
 
-def compare(old: Profile, new: Profile) -> list[Change]:
+def compare(old: Profile | OciProfile, new: Profile | OciProfile) -> list[Change]:
+    if isinstance(old, Profile) and isinstance(new, Profile):
+        changes = _compare_profiles(old, new)
+    else:
+        changes = _compare_filters(_as_filter(old), _as_filter(new))
+    return [change for change in changes if change.added or change.removed]
+
+
+def _compare_profiles(old: Profile, new: Profile) -> list[Change]:
     # The first programs are each other's counterparts, whatever their paths.
     before = {program.path: program for program in old.programs[1:]}
     before[new.programs[0].path] = old.programs[0]
@@ -47,7 +64,7 @@ def compare(old: Profile, new: Profile) -> list[Change]:
     ]
     for program in new.programs:
         changes += _compare_programs(before.get(program.path), program)
-    return [change for change in changes if change.added or change.removed]
+    return changes
 
 
 def _change(
@@ -90,9 +107,14 @@ def _compare_phases(path: str, name: str, old: Phase, new: Phase) -> Iterator[Ch
         side.unseen.keys() - other.calls.keys() for side, other in ((old, new), (new, old))
     )
     yield _change(path, name, _UNSEEN, *tolerated)
+    yield _change(path, name, _EXECUTABLE, _makes_code(old), _makes_code(new))
     shared = old.possible.keys() & new.possible.keys()
     before, after = _terms(old, shared), _terms(new, shared)
     yield from (_change(path, name, kind, before[kind], after[kind]) for kind in before)
+
+
+def _makes_code(phase: Phase) -> set[str]:
+    return {name for name in EXECUTABLE_MEMORY if may_make_code(phase, name)}
 
 
 def _terms(phase: Phase, names: Set[str]) -> dict[str, set[str]]:
@@ -114,3 +136,55 @@ def _terms(phase: Phase, names: Set[str]) -> dict[str, set[str]]:
             for value in rule.values
         },
     }
+
+
+def _as_filter(side: Profile | OciProfile) -> OciProfile:
+    """All the phases and programs together, since an OCI profile has none."""
+    if isinstance(side, OciProfile):
+        return side
+    allowed = {
+        name: {tuple(Comparison(i, mask, "=", value) for i, mask, value in t) for t in alternatives}
+        for name, alternatives in flatten(side).allowed.items()
+    }
+    return OciProfile(allowed, {}, frozenset())
+
+
+def _compare_filters(old: OciProfile, new: OciProfile) -> list[Change]:
+    # The kernel passes these whatever a filter says.
+    before, after = (side.allowed.keys() - ALWAYS_ALLOWED for side in (old, new))
+    shared = before & after
+    return [
+        _change(None, None, _CALLS, before, after),
+        _change(None, None, _EXECUTABLE, _lets_code_be_made(old), _lets_code_be_made(new)),
+        _change(None, None, "arguments", _arguments(old, shared), _arguments(new, shared)),
+        _change(None, None, _ENTRIES, old.entries, new.entries),
+    ]
+
+
+def _lets_code_be_made(side: OciProfile) -> set[str]:
+    def excludes_code(c: Comparison) -> bool:
+        return (c.argument, c.relation) == (2, "=") and bool(c.mask & ~c.value & PROT_EXEC)
+
+    code = (Comparison(2, PROT_EXEC, "=", PROT_EXEC),)
+    return {
+        name
+        for name in EXECUTABLE_MEMORY & side.allowed.keys()
+        if code not in side.refused.get(name, ())
+        and not all(any(map(excludes_code, terms)) for terms in side.allowed[name])
+    }
+
+
+def _arguments(side: OciProfile, names: Set[str]) -> set[str]:
+    def described(terms: tuple[Comparison, ...]) -> str:
+        return " and ".join(
+            f"{index}{'' if mask & _INT == _INT else f'&{mask:#x}'}{relation}{value:#x}"
+            for index, mask, relation, value in terms
+        )
+
+    found = set()
+    for name in names:
+        if name in side.refused:
+            found.add(f"{name}(not {', nor '.join(map(described, sorted(side.refused[name])))})")
+        else:
+            found |= {f"{name}({described(terms) or 'any'})" for terms in side.allowed[name]}
+    return found

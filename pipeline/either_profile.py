@@ -1,0 +1,27 @@
+"""Loads a profile of ours or an OCI profile, and tells them apart by content."""
+
+import re
+
+from syslace.policy.errors import SyslaceError
+from syslace.policy.oci import Host, OciProfile
+from syslace.policy.oci_file import parse_oci
+from syslace.policy.profile import Profile
+from syslace.policy.profile_file import MAX_PROFILE_BYTES, parse_profile
+from syslace.policy.text import open_text
+
+__all__ = ["load_either"]
+
+_OURS = re.compile(r'"\s*format\s*"\s*:\s*"\s*syslace-', re.IGNORECASE)
+
+
+def load_either(path: str, host: Host) -> Profile | OciProfile:
+    with open_text(path, "profile") as stream:
+        text = stream.read(MAX_PROFILE_BYTES + 1)
+    if _OURS.search(text):
+        return parse_profile(text.encode(errors="surrogateescape"), path)
+    if not re.match(r"\s*[{/]", text):
+        raise SyslaceError(
+            f"{path} is neither a syslace profile nor an OCI profile, which are both JSON objects; "
+            "check the path"
+        )
+    return parse_oci(text, path, host)
