@@ -1,0 +1,60 @@
+"""The report's table of what each back end and export would enforce of one profile."""
+
+from syslace.cli.markup import Html, table, tag
+from syslace.codegen.launchers import BUBBLEWRAP, SYSTEMD, container_runtime
+from syslace.codegen.stateless import Settings, stateless
+from syslace.policy.profile import Profile
+from syslace.runtime.filters import choose_filters
+from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP, Options
+from syslace.runtime.protection import Level, Shortfall, shortfalls
+from syslace.runtime.rings import opens_io_uring
+
+__all__ = ["enforcement"]
+
+_IN_EVERY_PROFILE = ("set", "flow", "origin", "argument")
+_RUNS = {
+    SECCOMP: Options(SECCOMP),
+    f"{SECCOMP} --require flow": Options(SECCOMP, required=frozenset(["flow"])),
+    EBPF: Options(EBPF),
+}
+
+
+def enforcement(profile: Profile) -> list[Html]:
+    used = {*_IN_EVERY_PROFILE, *(rule.kind for rule in profile.rules)}
+    used |= {"io_uring"} if opens_io_uring(profile) else set()
+    runs = [shortfalls(profile, choose_filters(profile, o), o) for o in _RUNS.values()]
+    rows = (
+        tag("tr.item", tag("th", kind), (_cell([s for s in run if s.kind == kind]) for run in runs))
+        for kind in RULE_KINDS
+        if kind in used
+    )
+    exports = {
+        "oci, kubernetes": stateless(profile, container_runtime(False), Settings()),
+        "systemd": stateless(profile, SYSTEMD, Settings(), by_name=True),
+        "cbpf": stateless(profile, BUBBLEWRAP, Settings()),
+    }
+    cards = (
+        tag(
+            "div.card.item",
+            tag("h3", name, tag("small", f"export of {len(made.flat.allowed)} calls")),
+            tag("ul", (tag("li", line) for line in made.statement)),
+        )
+        for name, made in exports.items()
+    )
+    return [table(["Rule", *_RUNS], rows), tag("div.cards", cards)]
+
+
+def _cell(found: list[Shortfall]) -> Html:
+    lines = [
+        tag(
+            "div",
+            tag("span.chip.tolerated", "detected")
+            if shortfall.level == Level.DETECTED
+            else tag("span.chip.open", "not enforced"),
+            tag("span.note", shortfall.where),
+        )
+        for shortfall in found
+    ]
+    if all(shortfall.where for shortfall in found):
+        lines.append(tag("span.chip.seen", "otherwise prevented" if found else "prevented"))
+    return tag("td", lines)

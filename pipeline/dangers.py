@@ -1,0 +1,39 @@
+"""The dangerous calls that a profile leaves, each with the chain of calls that keeps it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from syslace.pipeline.explanation import Frame, explain
+from syslace.policy.danger import is_dangerous
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import Profile, Program
+
+__all__ = ["Danger", "dangers"]
+
+_LOG = logging.getLogger("syslace")
+
+
+class Danger(NamedTuple):
+    """`chain` holds for the last of `phases`. It is None if the files cannot be analyzed."""
+
+    call: str
+    phases: list[str]
+    chain: list[Frame] | None
+
+
+def dangers(profile: Profile, program: Program) -> Iterator[Danger]:
+    is_first = program is profile.programs[0]
+    recipe = (
+        profile.recipe if is_first else replace(profile.recipe, binary=program.path, libraries=())
+    )
+    alone, is_readable = replace(profile, programs=(program,), recipe=recipe), True
+    for call in sorted({name for phase in program.phases.values() for name in phase.possible}):
+        if phases := [name for name, phase in program.phases.items() if is_dangerous(phase, call)]:
+            try:
+                chain = explain(alone, call, phases[-1]).chain if is_readable else None
+            except SyslaceError as error:
+                _LOG.warning(f"the report has no chains of calls for {program.path}: {error}")
+                chain, is_readable = None, False
+            yield Danger(call, phases, chain)
