@@ -1,13 +1,13 @@
 """The command line's grammar."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from syslace.cli.commands import SUMMARIES, TAKE_A_COMMAND
+from syslace.cli.commands import COMMANDS, TAKE_A_COMMAND
 
-__all__ = ["UsageError", "parse_arguments"]
+__all__ = ["UsageError", "build_parser", "parse_arguments"]
 
 
 class UsageError(Exception):
@@ -33,7 +33,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     takes_command = bool(own) and own[0] in TAKE_A_COMMAND
     if takes_command and "--" in own:
         own, command = own[: own.index("--")], own[own.index("--") + 1 :]
-    parser = _build_parser(own[:1])
+    parser, _ = build_parser(own[:1])
     arguments, extra = parser.parse_known_args(own)
     if "execute" not in arguments:
         raise UsageError("the command's name must come first; see 'syslace --help'")
@@ -45,14 +45,27 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def _build_parser(named: list[str]) -> _Parser:
-    parser = _Parser(prog="syslace", description="Derive and enforce a system-call policy.")
+def build_parser(named: Collection[str]) -> tuple[_Parser, list[_Parser]]:
+    """The parser, and those of the `named` commands. Only these get their arguments."""
+    parser = _Parser(
+        prog="syslace",
+        description="Derive and enforce a system-call policy.",
+        epilog="'syslace COMMAND --help' has each command's options, and an example.",
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in SUMMARIES.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    commands, defined = parser.add_subparsers(required=True, metavar="COMMAND"), []
+    for name, (summary, example) in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  syslace {name} {example}".rstrip(),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
         if name in named:
             module = import_module(f"syslace.cli.commands.{name}")
             module.define(command)
             command.set_defaults(execute=module.execute)
-    return parser
+            defined.append(command)
+    return parser, defined

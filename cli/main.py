@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from syslace.cli.arguments import UsageError, parse_arguments
-from syslace.policy.errors import SyslaceError, printable
+from syslace.cli.messages import show_messages
+from syslace.policy.errors import SyslaceError
 from syslace.runtime.options import EXIT_FAILED
 
 __all__ = ["main"]
@@ -15,18 +16,9 @@ __all__ = ["main"]
 _LOG = logging.getLogger("syslace")
 
 
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
-        return f"syslace: {level}{printable(record.getMessage())}"
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
-    _LOG.handlers, _LOG.propagate = [handler], False
-    _LOG.setLevel(logging.INFO)
+    show_messages(_LOG)
     # Every other status of `run` belongs to the command.
     is_run = words[:1] == ["run"]
     try:

@@ -4,9 +4,9 @@ Each is a module whose `run` takes Settings and returns a Report. If it has a `t
 makes the report's rows and plot from its raw samples.
 """
 
+import contextlib
 import logging
 import os
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,13 +14,14 @@ from types import ModuleType
 
 from syslace.eval.definition import Server
 from syslace.eval.journal import Journal, open_journal
+from syslace.eval.network import enter_private_network
 from syslace.eval.ratios import ROUNDS
 from syslace.eval.report import Report, load_report
 from syslace.eval.servers import server_named
 from syslace.policy.errors import SyslaceError
 from syslace.policy.storage import check_writable
 
-__all__ = ["EXPERIMENTS", "OF_THE_PAPER", "Settings", "make_folder", "rebuild", "run_experiment"]
+__all__ = ["EXPERIMENTS", "OF_THE_PAPER", "Settings", "prepare", "rebuild", "run_experiment"]
 
 _LOG = logging.getLogger("syslace")
 
@@ -70,7 +71,7 @@ class Settings:
                 report.versions |= server.versions()
         return installed
 
-    def journal(self, name: str, steps: int) -> AbstractContextManager[Journal]:
+    def journal(self, name: str, steps: int) -> contextlib.AbstractContextManager[Journal]:
         changed = self.profile and self.profile.stat().st_mtime_ns
         conditions = (self.server_names, self.quick, changed, os.uname().release, os.geteuid())
         return open_journal(self.output / f"{name}.journal", repr(conditions), steps)
@@ -78,11 +79,16 @@ class Settings:
 
 def run_experiment(name: str, settings: Settings) -> Report:
     """Run it, and write its files into the output folder."""
-    make_folder(settings.output)
     return _finish(name, _module(name).run(settings), settings.output)
 
 
-def make_folder(folder: Path) -> None:
+def prepare(settings: Settings) -> None:
+    """Call this first, while the process has one thread: only then can it get a user namespace."""
+    if os.geteuid() != 0:
+        # An experiment that needs one will say so.
+        with contextlib.suppress(SyslaceError):
+            enter_private_network()
+    folder = settings.output
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -11,6 +11,7 @@ from syslace.analyzer.root import Root
 from syslace.policy.commands import find_command, find_program, image_of
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import MODES, NOTIFY, Profile, Recipe
+from syslace.policy.progress import working_on
 from syslace.policy.rules import Rules
 from syslace.policy.trace import Trace
 
@@ -101,7 +102,8 @@ def _make(recipe: Recipe, mode: str, trace: Trace, rules: Rules, cache: bool) ->
             "a trace that lost events cannot stand in for analysis; "
             "record it again, or use --mode hybrid without --trace-arguments"
         )
-    return apply_rules(assemble(recipe, mode, trace, cache), rules)
+    with working_on("making the profile"):
+        return apply_rules(assemble(recipe, mode, trace, cache), rules)
 
 
 def _checked_mode(mode: str) -> str:

@@ -13,6 +13,7 @@ from syslace.pipeline.program import build_program
 from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile, Program, Recipe, Trigger
+from syslace.policy.progress import working_on
 from syslace.policy.syscalls import IO_URING
 from syslace.policy.trace import Activity, Trace
 
@@ -24,7 +25,7 @@ _LOG = logging.getLogger("syslace")
 def analyze(path: str, recipe: Recipe, seen_files: Iterable[str], cache: bool = True) -> Analysis:
     root = Root(recipe.root)
     is_first = path == root.resolve(recipe.binary)
-    with _without_garbage_collection():
+    with working_on(f"analyzing {path}"), _without_garbage_collection():
         return Analysis(
             path, root, recipe.libraries if is_first else (), seen_files, cache, recipe.deep
         )
@@ -57,7 +58,7 @@ def assemble(
                 raise
             _LOG.warning(f"the run started a program that the profile cannot cover: {error}")
             continue
-        with _without_garbage_collection():
+        with working_on(f"deriving the policy of {path}"), _without_garbage_collection():
             triggers = choose_triggers(analysis, activity)
             programs.append(
                 build_program(

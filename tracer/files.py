@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from syslace.policy.errors import SyslaceError
+from syslace.policy.progress import working_on
 from syslace.policy.text import open_text
 from syslace.policy.trace import Trace
 from syslace.policy.trace_file import TRACE_FORMAT, parse_trace
@@ -34,9 +35,13 @@ def read_traces(paths: Iterable[str], resolve: Resolver) -> Iterator[tuple[str, 
         if (name := _TASK_FILE.fullmatch(path)) and _is_of_one_task(path):
             by_task[name[1]][int(name[2])] = path
         else:
-            yield path, _read(path, resolve)
+            with working_on(f"reading {path}"):
+                trace = _read(path, resolve)
+            yield path, trace
     for prefix, files in by_task.items():
-        yield prefix, read_strace_logs_by_task(prefix, files, resolve)
+        with working_on(f"reading {prefix}"):
+            trace = read_strace_logs_by_task(prefix, files, resolve)
+        yield prefix, trace
 
 
 def _expanded(path: str) -> list[str]:

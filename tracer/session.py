@@ -87,6 +87,7 @@ class _Session:
 
     def run(self, tracer: Running) -> None:
         settling = Settling(self.recorder, tracer.calls_under_way, self._workload is not None)
+        _LOG.debug("tracing the command" + (" until it waits for work" if self._workload else "; Ctrl-C ends it"))
         try:
             while (status := tracer.advance(_TICK)) is None:
                 self._steer(tracer, settling)
@@ -123,6 +124,7 @@ class _Session:
             self._has_settled = True
             tracer.note_settled()
             if self._workload is not None:
+                _LOG.debug("running the workload")
                 self._workload.start()
 
     def _heads(self, tracer: Running) -> list[int]:

@@ -1,20 +1,52 @@
 """One module for each command: `define` adds its arguments, and `execute` returns its status."""
 
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    summary: str
+    example: str
+
+
 # A module is imported only when its command is named, which keeps every start fast.
-SUMMARIES = {
-    "generate": "make a profile from a binary, without running it",
-    "learn": "make a profile with phases from a run",
-    "trace": "record a run, to make or check a profile later",
-    "run": "run a command under a profile",
-    "show": "print what a profile allows",
-    "explain": "say why a profile allows a call, or how to allow it",
-    "export": "write a profile for Docker, Kubernetes, systemd or bubblewrap",
-    "report": "write one HTML page for a reviewer",
-    "diff": "print what one profile allows that another does not",
-    "merge": "join profiles of one program",
-    "check": "say whether a profile's files have changed, and replay traces against it",
-    "refresh": "make a profile again after an upgrade, or with more traces",
-    "doctor": "say which back ends and tracers work on this machine",
-    "eval": "measure syslace on Debian's servers, and reproduce the paper's tables",
+COMMANDS = {
+    "generate": Command(
+        "make a profile from a binary, without running it", "/usr/bin/cat -o cat.json"
+    ),
+    "learn": Command(
+        "make a profile with phases from a run",
+        "-o redis.json --workload 'redis-benchmark -q -n 3000' -- redis-server",
+    ),
+    "trace": Command("record a run, to make or check a profile later", "-o ls.trace -- ls /"),
+    "run": Command("run a command under a profile", "cat.json -- cat /etc/os-release"),
+    "show": Command("print what a profile allows", "redis.json --phase serving"),
+    "explain": Command("say why a profile allows a call, or how to allow it", "cat.json openat"),
+    "export": Command(
+        "write a profile for Docker, Kubernetes, systemd or bubblewrap",
+        "redis.json --format oci -o seccomp.json",
+    ),
+    "report": Command("write one HTML page for a reviewer", "redis.json -o redis.html"),
+    "diff": Command(
+        "print what one profile allows that another does not",
+        "old.json new.json --fail-on dangerous",
+    ),
+    "merge": Command("join profiles of one program", "first.json second.json -o both.json"),
+    "check": Command(
+        "say whether a profile's files have changed, and replay traces against it",
+        "ls.json ls.trace",
+    ),
+    "refresh": Command(
+        "make a profile again after an upgrade, or with more traces",
+        "redis.json --trace audit.log",
+    ),
+    "doctor": Command("say which back ends and tracers work on this machine", ""),
+    "eval": Command(
+        "measure syslace on Debian's servers, and reproduce the paper's tables",
+        "surface --server nginx -o results",
+    ),
+    "completion": Command(
+        "print a shell's completion script",
+        "bash >~/.local/share/bash-completion/completions/syslace",
+    ),
 }
 TAKE_A_COMMAND = ("learn", "trace", "run")

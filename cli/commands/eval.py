@@ -1,4 +1,4 @@
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from syslace.eval.servers import NAMES
 
 
 def define(parser: ArgumentParser) -> None:
-    parser.formatter_class = RawDescriptionHelpFormatter
     summaries = {**OF_THE_PAPER, "all": "those six, and a verdict on each claim", **EXPERIMENTS}
     listed = (f"  {name:12}{summary}" for name, summary in summaries.items())
     parser.description = "\n".join([f"{parser.description}\n", "experiments:", *listed])
@@ -34,10 +33,10 @@ def execute(arguments: Namespace) -> int:
     if arguments.profile and (arguments.experiment != "servers" or len(servers) > 1):
         raise UsageError("--profile needs 'eval servers --server NAME', with the profile's server")
     settings = Settings(servers, Path(arguments.output), arguments.quick, arguments.profile)
+    experiments.prepare(settings)
     perform = partial(_perform, settings, arguments.rebuild)
     if arguments.experiment != "all":
         return int(not perform(arguments.experiment))
-    experiments.make_folder(settings.output)
     with settings.journal("all", len(OF_THE_PAPER)) as journal:
         passed = [journal.step(name, partial(perform, name)) for name in OF_THE_PAPER]
     claims = judge_claims(settings.output)

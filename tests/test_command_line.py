@@ -1,0 +1,66 @@
+"""Help, completion and progress."""
+
+import os
+import pty
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from support import SYSLACE, started, succeed
+from syslace.cli.arguments import parse_arguments
+from syslace.cli.commands import COMMANDS
+
+SLOW_WORK = """
+import logging, time
+from syslace.cli.messages import show_messages
+from syslace.policy.progress import working_on
+log = logging.getLogger("syslace")
+show_messages(log)
+with working_on("quick work"):
+    pass
+with working_on("slow work"):
+    input()
+    log.warning("meanwhile")
+"""
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_that_it_accepts(name, capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments([name, "--help"])
+    program, *words = shlex.split(capsys.readouterr().out.splitlines()[-1].partition(">")[0])
+    assert (program, words[0]) == ("syslace", name)
+    assert parse_arguments(words).execute.__module__ == f"syslace.cli.commands.{name}"
+
+
+def test_help_loads_no_command():
+    listing = succeed(sys.executable, "-X", "importtime", SYSLACE, "--help")
+    assert all(name in listing.stdout for name in COMMANDS)
+    assert "syslace.cli.commands." not in listing.stderr
+    assert "syslace.pipeline" not in listing.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("ex", "explain export"), ("run --back", "--backend"), ("show pro", "profile.json")],
+)
+def test_bash_completes(typed, offered, tmp_path):
+    (tmp_path / "profile.json").touch()
+    script = succeed(SYSLACE, "completion", "bash").stdout
+    ask = f"COMP_WORDS=(syslace {typed}); COMP_CWORD={len(typed.split())}; _shtab_syslace"
+    result = succeed("bash", "-c", f'{script}\n{ask}; echo "${{COMPREPLY[@]}}"', cwd=tmp_path)
+    assert sorted(result.stdout.split()) == offered.split()
+
+
+def test_slow_work_shows_progress_on_a_terminal_only():
+    assert succeed(sys.executable, "-c", SLOW_WORK, input="\n").stderr == (
+        "syslace: warning: meanwhile\n"
+    )
+    ours, theirs = pty.openpty()
+    with started(sys.executable, "-c", SLOW_WORK, stdin=subprocess.PIPE, stderr=theirs) as work:
+        shown = os.read(ours, 999)
+        work.communicate("\n", timeout=30)
+    assert shown.startswith(b"syslace: slow work (")
+    assert os.read(ours, 999).endswith(b"\r\x1b[Ksyslace: warning: meanwhile\r\n")
