@@ -124,7 +124,8 @@ def _stored_traces(paths: list[str], recipe: Recipe) -> Trace:
     from syslace.pipeline.traces import load_traces
 
     root = Root(recipe.root)
-    return load_traces(paths, [root.resolve(p) for p in (recipe.binary, *recipe.execs)], root)
+    programs = [root.resolve(path) for path in (recipe.binary, *recipe.execs)]
+    return load_traces(paths, programs, root, may_be_empty=bool(recipe.command))
 
 
 def _rules(path: _Path | None) -> Rules:

@@ -9,6 +9,7 @@ from functools import partial
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.caveats import Caveat, caveats
 from syslace.analyzer.root import Root
+from syslace.pipeline.links import links_to_libraries
 from syslace.pipeline.program import build_program
 from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.policy.errors import SyslaceError
@@ -48,6 +49,7 @@ def assemble(
     choose_triggers = choose_triggers or partial(_choose_triggers, {server: recipe.serving_at})
     programs: list[Program] = []
     files: dict[str, str] = {}
+    links: dict[str, str] = {}
     notes: list[Caveat] = []
     for path in dict.fromkeys([*named, *trace.programs]):
         activity = trace.programs.get(path, Activity())
@@ -66,6 +68,7 @@ def assemble(
                 )
             )
         files |= {module.path: module.elf.identity for module in analysis.linked.modules}
+        links |= links_to_libraries(analysis.linked, root)
         notes += [*caveats(analysis), *_about_run(path, activity, triggers)]
     notes += _about_profile(programs, mode, recipe, trace)
     is_traced = any(activity.steps for activity in trace.programs.values())
@@ -73,7 +76,7 @@ def assemble(
         if note.warning and not (note.settled_by_trace and is_traced):
             _LOG.warning(note.warning)
     assumptions = tuple(dict.fromkeys(note.assumption for note in notes))
-    return Profile(mode, tuple(programs), files, assumptions, recipe)
+    return Profile(mode, tuple(programs), files, assumptions, recipe, links=links)
 
 
 def _choose_triggers(

@@ -6,16 +6,24 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from syslace.policy.profile import INIT, Trigger
-from syslace.policy.trace import FOUND_IN, MILESTONES, SETTLED, SETTLED_AS, Activity, Record, Step
+from syslace.policy.trace import BY_WORKER, FOUND_IN, MILESTONES, SETTLED, SETTLED_AS, Activity, Record, Step
 
-__all__ = ["Steps", "is_exact", "steps_by_phase"]
+__all__ = ["Steps", "is_exact", "racing_start_up", "steps_by_phase"]
 
 Steps = dict[Step, Record]
+
+_INTAKE = {"accept", "accept4", "recvfrom", "recvmmsg", "recvmsg"}
 
 
 def is_exact(trigger: Trigger) -> bool:
     """Whether a trace shows it fire. For any other, start-up lasts until the tree has settled."""
     return trigger.at in MILESTONES
+
+
+def racing_start_up(activity: Activity) -> Steps:
+    """Threads that take requests in by themselves can serve one before the main thread is ready."""
+    steps = {step: record for step, record in activity.steps.items() if record.ever & BY_WORKER}
+    return steps if any(step.call in _INTAKE for step in steps) else {}
 
 
 def steps_by_phase(activity: Activity, triggers: Collection[Trigger]) -> defaultdict[str, Steps]:

@@ -44,6 +44,7 @@ def merge(profiles: Mapping[str, Profile]) -> Profile:
         {path: identity for profile in inputs for path, identity in profile.files.items()},
         tuple(dict.fromkeys(text for profile in inputs for text in profile.assumptions)),
         recipe,
+        links={link: path for profile in inputs for link, path in profile.links.items()},
     )
     if not all(map(_agree, versions.values())):
         merged = _analyzed_again(merged, versions)
@@ -90,7 +91,7 @@ def _analyzed_again(merged: Profile, versions: Mapping[str, list[Program]]) -> P
     trace = Trace()
     for path, programs in versions.items():
         for program in programs:
-            trace.activity(path).absorb(recall(program, root))
+            trace.activity(path).absorb(recall(program, root, merged.links))
 
     def all_triggers(analysis: Analysis, _activity: Activity) -> list[Trigger]:
         return _joined_triggers(versions[analysis.linked.executable.path])

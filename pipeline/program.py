@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.continuation import Scope
-from syslace.pipeline.attribution import Steps, steps_by_phase
+from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
 from syslace.pipeline.traced_arguments import constrain
 from syslace.pipeline.triggers import scopes_after
@@ -54,11 +54,13 @@ def build_program(
     if not triggers:
         phases = {MAIN: later_phase(whole, everything)}
     else:
-        is_static = mode == "static" or not everything
+        is_static = mode == "static" or not activity.shows_start
+        is_main_only = not all(trigger.any_thread for trigger in triggers)
+        at_start = (racing_start_up(activity) if is_main_only else {}) | by_phase[INIT]
         init = (
-            Phase(whole) if is_static else keep_seen(whole, _calls(by_phase[INIT]), linked.has_go)
+            Phase(whole) if is_static else keep_seen(whole, _calls(at_start), linked.has_go)
         )
-        phases = {INIT: init if is_static else from_trace(init, by_phase[INIT])}
+        phases = {INIT: init if is_static else from_trace(init, at_start)}
         for name, scope in scopes_after(analysis, triggers).items():
             # A master's later workers start up under its phase.
             phases[name] = later_phase(

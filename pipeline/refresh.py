@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from syslace.analyzer.analysis import Analysis
@@ -24,7 +24,7 @@ _LOG = logging.getLogger("syslace")
 
 
 def refresh(
-    profile: Profile, root: Root, traces: Iterable[str] = (), cache: bool = True
+    profile: Profile, root: Root, traces: Sequence[str] = (), cache: bool = True
 ) -> Profile:
     """A program whose files are unchanged keeps all that it was allowed."""
     changed = set(changed_files(profile, root))
@@ -40,9 +40,9 @@ def refresh(
     earlier = dict(zip(paths, profile.programs, strict=True))
     trace = Trace()
     for path, program in earlier.items():
-        trace.activity(path).absorb(recall(program, root))
+        trace.activity(path).absorb(recall(program, root, profile.links))
         trace.counts |= Counter(program.startup_counts)
-    trace.absorb(load_traces(traces, paths, root))
+    trace.absorb(load_traces(traces, paths, root, may_be_empty=True))
     mode = profile.mode
     if changed and (mode == "traced" or recipe.trace_arguments):
         _LOG.warning("a trace says too little of a new build, so analysis takes its place")
@@ -74,10 +74,14 @@ def refresh(
     return apply_rules(fresh, profile.rules, inherited=True)
 
 
-def recall(program: Program, root: Root) -> Activity:
+def recall(program: Program, root: Root, links: Mapping[str, str]) -> Activity:
     """What the profile still tells of the traces that it was made from."""
     activity = Activity(is_ordered=False)
-    activity.add_files(map(root.resolve, (*program.libraries, *program.plugins)))
+    for path in (*program.libraries, *program.plugins):
+        names = [link for link, was in links.items() if was == path and root.is_file(link)]
+        activity.add_files(map(root.resolve, names or [path]))
+        if path in program.plugins and not names and not root.is_file(path):
+            _LOG.warning(f"the plug-in {path} is gone; if another took its place, learn again")
     for title, phase in program.phases.items():
         for name, call in phase.calls.items():
             if "seen" in call.evidence:

@@ -23,11 +23,9 @@ def identity_of(path: str, root: Root) -> str | None:
 
 def changed_files(profile: Profile, root: Root) -> list[str]:
     changed = [path for path, was in profile.files.items() if identity_of(path, root) != was]
-    first = profile.programs[0].path
-    # A link that now leads to another version.
-    if root.resolve(profile.recipe.binary) != first and first not in changed:
-        changed.append(first)
-    return changed
+    links = {**profile.links, profile.recipe.binary: profile.programs[0].path}
+    moved = (was for link, was in links.items() if root.resolve(link) != was and root.is_file(link))
+    return list(dict.fromkeys([*changed, *moved]))
 
 
 def fit_to_machine(profile: Profile, may_refresh: bool) -> Profile:

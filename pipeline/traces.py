@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from syslace.analyzer.root import Root
@@ -29,7 +29,9 @@ def record(
     return trace
 
 
-def load_traces(paths: Iterable[str], programs: Sequence[str], root: Root) -> Trace:
+def load_traces(
+    paths: Sequence[str], programs: Sequence[str], root: Root, may_be_empty: bool = False
+) -> Trace:
     """All the traces as one. Each must show one of `programs`, the first of which is the main."""
 
     @functools.lru_cache(4096)
@@ -52,6 +54,8 @@ def load_traces(paths: Iterable[str], programs: Sequence[str], root: Root) -> Tr
         _warn_of_gaps(name, trace)
         _forget_changed_files(name, trace, root)
         joined.absorb(trace)
+    if paths and not joined.programs and not may_be_empty:
+        raise SyslaceError(f"{first_few(paths, 3)} shows nothing of {programs[0]}; check the path")
     return joined
 
 

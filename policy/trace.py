@@ -10,6 +10,7 @@ from syslace.policy.syscalls import NUMBERS
 
 __all__ = [
     "ANYWHERE",
+    "BY_WORKER",
     "FOUND_IN",
     "MAX_VALUES",
     "MILESTONES",
@@ -39,6 +40,8 @@ MAX_VALUES = 8
 SETTLED = 1 << 0
 SETTLED_AS = {MASTER: 1 << 1, SERVING: 1 << 2}
 FOUND_IN = {MASTER: 1 << 3, SERVING: 1 << 4}
+# Not a milestone: the step was taken by a thread other than the main one.
+BY_WORKER = 1 << 6
 MILESTONES = {MARKER: 1 << 5} | {name: 1 << 8 + number for name, number in NUMBERS.items()}
 
 
@@ -120,6 +123,11 @@ class Activity:
     signals: set[int] = field(default_factory=set)
     # Whether the steps show every transition that was made.
     is_ordered: bool = True
+
+    @property
+    def shows_start(self) -> bool:
+        """Every C library and runtime sets up its thread pointer before anything else runs."""
+        return any(step.call == "arch_prctl" for step in self.steps)
 
     def add(self, step: Step, record: Record) -> None:
         if step in self.steps:

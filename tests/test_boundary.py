@@ -9,12 +9,14 @@ import pytest
 
 from support import (
     SYSLACE,
+    assert_one_line_error,
     compile_program,
     machine,
     read_log,
     started,
     status_field,
     succeed,
+    syslace,
     wait_for,
 )
 from syslace.pipeline import load_profile
@@ -94,6 +96,29 @@ def test_a_server_whose_main_thread_has_ended_gets_phases(server):
     program, _ = learn(server, "orphans")
     assert [(t.phase, t.any_thread) for t in program.triggers] == [("serving", True)]
     assert operate(server, "orphans", last_request=b"x") == []
+
+
+def test_a_pause_in_start_up_is_not_taken_for_the_main_loop(server):
+    learn(server, "pause")
+    assert operate(server, "pause") == [("getsid", "serving")]
+
+
+def test_a_request_may_come_before_the_main_thread_is_ready(server, tmp_path):
+    learn(server, "pool")
+    (tmp_path / "slow").touch()
+    with started(SYSLACE, "run", "p.json", "--strict-init", "--", server, "pool"):
+        assert wait_for(lambda: ask(b"x"), "an answer") == b"ok"
+
+
+def test_both_tracers_give_a_server_the_same_profile(server):
+    machine.require_ebpf()
+    by_strace, by_bcc = (learn(server, "accept", "--tracer", name)[0] for name in ("strace", "bcc"))
+    assert by_strace == by_bcc
+
+
+def test_notify_is_refused_for_a_server_that_never_sends_it(server):
+    options = ["--workload", WORKLOAD, "--serving-at", "notify"]
+    assert_one_line_error(syslace("learn", *options, "--", server, "fork"), "never sent READY=1")
 
 
 def test_the_same_trigger_is_chosen_in_every_run(server):

@@ -27,7 +27,7 @@ from syslace.pipeline.traces import load_traces, record
 FORMS = [
     *("-f", "-f -o log", "-ff -o log", "-ff -ttt -o log", "-ff -tt -i -o log", "-f -t", "-f -qq"),
     *("-f -tt -T -o log", "-f -ttt -r -n -i", "-f -r -o log", "-f -i -Y -o log", "-f -Y -yy -v"),
-    *("-f -y -X raw -o log", "-f -X verbose -i", "-f -C -s 999 -xx -o log"),
+    *("-f -y -X raw -o log", "-f -X verbose -i", "-f -C -s 999 -xx -o log", "-f --relative-timestamps=s -o log"),
 ]
 
 
@@ -80,7 +80,7 @@ def test_the_stacks_in_a_log_are_no_calls():
     assert sets(log_of("/usr/bin/true", "-k -o log")) == sets(log_of("/usr/bin/true", "-o log"))
 
 
-@pytest.mark.parametrize("options", ["-f -e raw=all -o log", "-f -c -o log", "-f -c"])
+@pytest.mark.parametrize("options", ["-f -e raw=all -o log", "-f -c -o log", "-f -c -U name,calls"])
 def test_a_log_without_paths_gives_the_calls_of_the_whole_tree(binary, own_trace, options):
     everything = set().union(*sets(own_trace).values())
     assert sets(log_of(binary, options))[binary] | {"exit_group"} == everything
@@ -118,6 +118,13 @@ def test_it_says_what_a_log_lacks(binary, options, said):
     assert said in result.stderr
     assert "missed" not in result.stderr
     assert show("p.json")["phases"]["main"]["origins"]["mkdir"]
+
+
+def test_a_partial_log_gives_no_start_up_set(binary):
+    execute("strace", "-o", "log", "-f", "-e", "trace=mkdir", binary)
+    options = ["--trace", "log", "--serving-at", "syscall:mkdir", "-o", "p.json"]
+    assert "not of a whole run" in succeed(SYSLACE, "generate", binary, *options).stderr
+    assert show("p.json")["phases"]["init"]["unseen"] == []
 
 
 def test_a_log_of_a_server_gives_it_phases(tmp_path):
@@ -158,12 +165,13 @@ def test_memory_does_not_grow_with_the_log(binary, options):
 @pytest.mark.parametrize(
     ("content", "fault"),
     [
+        (b"", "shows nothing"),
         (b"just some words\n", "shows no system call"),
         (b"\x7fELF\x02\x01\x01" + bytes(99), "is not text"),
         (b'{"format": "syslace-profile", "version": 1}', "is not a syslace trace"),
         (b'{"format": "syslace-trace", "version": 2}', "upgrade syslace"),
         (b'{"format": "syslace-trace", "vers', "damaged"),
-        (b'{"version": 1, "syscall": "read"}\n', "damaged: in entry 1"),
+        (b'{"version": 1, "syscall": "read", "rule": "set"}\n', "damaged: in entry 1"),
         (b'execve("/usr/bin/cat", [], 0) = 0\nexit_group(0) = ?\n', "a trace of /usr/bin/cat"),
     ],
 )

@@ -162,6 +162,11 @@ def test_a_server_that_ignores_sigterm_is_killed(server, tracer, monkeypatch, ca
     assert survivors("pid") == []
 
 
+def test_a_server_behind_a_wrapper_is_asked_to_stop(server):
+    result = succeed(SYSLACE, "trace", "--workload", "true", "--", "sh", "-c", "./server; true")
+    assert "ignored SIGTERM" not in result.stderr
+
+
 @pytest.mark.parametrize("workload", [[], ["--workload", "echo $$ >load; exec sleep 60"]])
 def test_ctrl_c(server, tracer, workload):
     # A shell starts background jobs, and so perhaps these tests, with SIGINT ignored.

@@ -160,6 +160,27 @@ def test_run_follows_a_link_to_a_new_version(tmp_path):
     assert Path("made-while-serving").is_dir()
 
 
+@pytest.mark.parametrize("how", ["linked", "opened"])
+def test_run_follows_a_link_to_a_new_version_of_a_library(how, tmp_path):
+    for version, work in (("1.0", "0"), ("1.1", 'mkdir("made", 0755)')):
+        Path("work.c").write_text(f"#include <sys/stat.h>\nint work(void) {{ return {work}; }}")
+        soname = ["-Wl,-soname,libwork.so.1"] * (how == "linked")
+        succeed("cc", "-shared", "-fPIC", *soname, "work.c", "-o", f"libwork.so.{version}")
+    link = tmp_path / "libwork.so.1"
+    link.symlink_to("libwork.so.1.0")
+    call = "work" if how == "linked" else '(int (*)(void))dlsym(dlopen(v[c - 1], RTLD_NOW), "work")'
+    Path("user.c").write_text(
+        f"#include <dlfcn.h>\nint work(void);\nint main(int c, char **v) {{ return ({call})(); }}"
+    )
+    succeed("cc", "user.c", "-o", "user", *[link, f"-Wl,-rpath,{tmp_path}"] * (how == "linked"))
+    succeed(SYSLACE, "learn", "-o", "p.json", "--", "./user", link)
+    link.unlink()
+    link.symlink_to("libwork.so.1.1")
+    assert syslace("check", "p.json").stdout == f"changed: {link}.0\n"
+    succeed(SYSLACE, "run", "p.json", "--", "./user", link)
+    assert Path("made").is_dir()
+
+
 def test_a_trace_of_an_older_build_gives_only_its_calls(tmp_path):
     compile_program("server.c", tmp_path, "-O0")
     result = succeed(SYSLACE, "generate", "server", "--trace", "usual.trace", "-o", "p.json")

@@ -23,8 +23,8 @@ __all__ = ["read_traces"]
 
 _LOG = logging.getLogger("syslace")
 _TASK_FILE = re.compile(r"(.+)\.(\d{1,9})", re.ASCII | re.DOTALL)
-_STORED = re.compile(r'\s*\{.*"format"\s*:\s*"syslace-', re.DOTALL)
-_LOGGED = re.compile(r'\s*\{[^\n]*"syscall"\s*:')
+_LOGGED = re.compile(r'\s*\{(?=.*"version"\s*:)(?=.*"rule"\s*:).*"syscall"\s*:')
+_A_CALL = re.compile(r"\w\(.*\) += ")
 _SNIFFED = 4096
 
 
@@ -68,9 +68,9 @@ def _read(path: str, resolve: Resolver) -> Trace:
     with open_text(path, "trace") as stream:
         head = stream.read(_SNIFFED)
         if not head.strip() and len(head) < _SNIFFED:
-            _LOG.warning(f"{path} is empty, so it adds nothing")
+            _LOG.info(f"{path} is empty")
             return Trace()
-        if _STORED.match(head) or head.strip().startswith("{\n"):
+        if head.lstrip().startswith("{") and not _LOGGED.match(head) and not _A_CALL.search(head):
             return parse_trace(head + stream.read(TRACE_FORMAT.max_size), path)
         if head.startswith("\x7fELF") or head.count("\0") > _SNIFFED // 2:
             raise SyslaceError(f"{path} is not text; give a trace, an strace log or a --log file")

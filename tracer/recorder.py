@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from syslace.policy.profile import MARKER
 from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, SIGNATURES
 from syslace.policy.trace import (
+    BY_WORKER,
     MAX_VALUES,
     MILESTONES,
     PAGE,
@@ -50,6 +51,7 @@ class Process:
 class Task:
     process: Process
     previous: str | None = None
+    is_worker: bool = False
 
 
 @dataclass
@@ -72,7 +74,7 @@ class Recorder:
     def begin(self, tid: int, process: Process, previous: str | None = None) -> Task:
         self.end(tid)
         process.threads += 1
-        task = self.tasks[tid] = Task(process, previous)
+        task = self.tasks[tid] = Task(process, previous, is_worker=tid != process.pid)
         return task
 
     def spawn(self, creator: Task, tid: int, is_thread: bool) -> Task:
@@ -141,7 +143,7 @@ class Recorder:
             self.novelty += (process.program, name, origin) not in self._known
             self._known.add((process.program, name, origin))
         record.always &= milestones
-        record.ever |= milestones
+        record.ever |= milestones | (BY_WORKER if task.is_worker else 0)
         for index, values in list(record.values.items()):
             if (value := arguments[index] if index < len(arguments) else None) is not None:
                 values.add(value & 0xFFFFFFFF)

@@ -25,6 +25,7 @@ _LOG = logging.getLogger("syslace")
 
 _TICK = 0.03
 _SECONDS_TO_STOP = 10
+_SECONDS_TO_RETURN = 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PASSED_ON = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
 
@@ -74,10 +75,13 @@ class _Session:
     def __init__(self, workload: str | None) -> None:
         self.recorder = Recorder()
         self.notifications: socket.socket | None = None
+        self._is_ready = False
         self._workload = None if workload is None else Workload(workload)
         self._signals: list[int] = []
         self._interrupted = self._has_settled = self._killing = False
         self._kill_at: float | None = None
+        self._confirm_by: float | None = None
+        self._asked_to_stop: set[int] = set()
 
     def on_signal(self, number: int, _frame: FrameType | None) -> None:
         if number in _STOP_SIGNALS:
@@ -95,6 +99,12 @@ class _Session:
                 # A workload may stop the server itself, and take a moment longer to end.
                 self._workload.wait(_SECONDS_TO_STOP)
             self._check_outcome(status)
+            self._read_notifications()
+            if self.notifications is not None and not self._is_ready:
+                raise SyslaceError(
+                    "the command never sent READY=1, so the trigger notify would not fire; "
+                    "switch on its systemd support, or drop --serving-at"
+                )
         finally:
             if self._workload is not None:
                 self._workload.kill()
@@ -105,27 +115,47 @@ class _Session:
     def _steer(self, tracer: Running, settling: Settling) -> None:
         while self._signals:
             _send(self._signals.pop(0), self._heads(tracer))
-        with contextlib.suppress(BlockingIOError):
-            while self.notifications is not None:
-                self.notifications.recv(1, socket.MSG_DONTWAIT)
+        self._read_notifications()
         if self._kill_at is not None:
-            if time.monotonic() > self._kill_at:
-                if not self._killing:
-                    _LOG.warning(
-                        f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed"
-                    )
-                self._killing = True
-                _send(signal.SIGKILL, tracer.living())
+            self._stop(tracer, self._kill_at)
         elif self._interrupted or (self._workload and self._workload.status is not None):
-            if heads := self._heads(tracer):
+            if tracer.living() and self._has_confirmed(settling):
                 self._kill_at = time.monotonic() + _SECONDS_TO_STOP
-                _send(signal.SIGTERM, heads)
         elif not self._has_settled and settling.check():
             self._has_settled = True
             tracer.note_settled()
             if self._workload is not None:
                 _LOG.debug("running the workload")
                 self._workload.start()
+
+    def _read_notifications(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while self.notifications is not None:
+                message = self.notifications.recv(4096, socket.MSG_DONTWAIT)
+                self._is_ready |= b"READY=1" in message.split(b"\n")
+
+    def _has_confirmed(self, settling: Settling) -> bool:
+        """After a workload, wait for the server to come back to where it was found resting."""
+        if self._interrupted or (self._workload and self._workload.status):
+            return True
+        self._confirm_by = self._confirm_by or time.monotonic() + _SECONDS_TO_RETURN
+        if settling.is_confirmed():
+            return True
+        if is_overdue := time.monotonic() > self._confirm_by:
+            settling.settle_again()
+        return is_overdue
+
+    def _stop(self, tracer: Running, kill_at: float) -> None:
+        if time.monotonic() < kill_at:
+            # A wrapper that dies of the signal leaves its server as the new head.
+            heads = set(self._heads(tracer)) - self._asked_to_stop
+            self._asked_to_stop |= heads
+            _send(signal.SIGTERM, heads)
+            return
+        if not self._killing:
+            _LOG.warning(f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed")
+        self._killing = True
+        _send(signal.SIGKILL, tracer.living())
 
     def _heads(self, tracer: Running) -> list[int]:
         """The first process, or those that it left behind if it has detached."""

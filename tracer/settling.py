@@ -1,5 +1,6 @@
 """Decides when a traced tree has finished starting, and notes where each process then waits."""
 
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -32,6 +33,7 @@ class Settling:
         self._novelty = -1
         self._quiet_since = self._idle_since = time.monotonic()
         self._work_before_idle = 0.0
+        self._rests: dict[Process, tuple[str, Snapshot]] = {}
 
     def check(self) -> bool:
         """True if the tree has settled, in which case the trace now says so."""
@@ -41,10 +43,39 @@ class Settling:
             self._idle_since, self._work_before_idle = now, self._work()
         if now - self._quiet_since < _IF_LISTENING or not recorder.tasks:
             return False
-        pending = {t: call for t, call in self._calls_under_way().items() if call in NUMBERS}
+        pending = self._pending()
         if now - self._quiet_since >= _AT_MOST:
             return self._note_waits(pending, insist=False)
         return self._has_rested(pending, now) and self._note_waits(pending, insist=True)
+
+    def is_confirmed(self) -> bool:
+        """Whether each process has been seen back where it rested, as a loop would be."""
+        pending = self._pending()
+        living = self._leaders(pending)
+        for process, (call, before) in list(self._rests.items()):
+            with contextlib.suppress(OSError):
+                if process in living and _place(take_snapshot(living[process], call)) != _place(before):
+                    continue
+            del self._rests[process]
+        return not self._rests
+
+    def settle_again(self) -> None:
+        """A pause in start-up was taken for the main loop. So all until now counts as start-up."""
+        pending = self._pending()
+        if not {pending.get(self._leaders(pending).get(p, 0)) for p in self._rests} <= WAITS:
+            return
+        unsettled = ~(SETTLED | sum(SETTLED_AS.values()))
+        for process in self._recorder.processes:
+            process.milestones &= unsettled
+        for activity in self._recorder.trace.programs.values():
+            activity.waits.clear()
+            for record in activity.steps.values():
+                record.always &= unsettled
+                record.ever &= unsettled
+        self._note_waits(pending, insist=False)
+
+    def _pending(self) -> dict[int, str]:
+        return {tid: call for tid, call in self._calls_under_way().items() if call in NUMBERS}
 
     def _work(self) -> float:
         return sum(processor_seconds(process.pid) for process in self._recorder.processes)
@@ -93,10 +124,13 @@ class Settling:
                 # It has dropped privileges that we would need, so only the call is known.
                 snapshots[process] = None
         calls = {process: pending[leaders[process]] for process in snapshots}
+        self._note_calls_under_way(pending)
         for process, phase in roles(calls, self._servers(calls, pending)).items():
             wait = Wait(phase, calls[process], snapshots[process], leaders[process] == process.pid)
             self._recorder.activity_of(process).waits.append(wait)
             process.milestones |= SETTLED | SETTLED_AS[phase]
+            if wait.snapshot is not None:
+                self._rests[process] = wait.call, wait.snapshot
         self._note_calls_under_way(pending)
         return True
 
@@ -108,9 +142,18 @@ class Settling:
         return servers & calls.keys()
 
     def _note_calls_under_way(self, pending: dict[int, str]) -> None:
-        """They began in start-up, and belong to the later phase too."""
+        """They belong to start-up and to the later phase, so this is done for each."""
         for tid, task in self._recorder.tasks.items():
-            if tid in pending and (behind := task.process.milestones) & SETTLED:
+            if tid in pending and task.process.program is not None:
+                behind = task.process.milestones | MILESTONES[pending[tid]]
                 # strace reports a call only when its line is done, so it may be yet to come.
                 step, task.previous = Step(None, pending[tid], None, None), None
                 self._recorder.activity_of(task.process).add(step, Record(behind, behind))
+
+
+def _place(snapshot: Snapshot | None) -> tuple[int, int, int | None] | None:
+    """The instruction, the depth of the stack, and what a leaf function would return to."""
+    if snapshot is None:
+        return None
+    top = snapshot.stack_pointer
+    return snapshot.instruction_pointer, top, snapshot.words.get(top)

@@ -21,8 +21,9 @@ from syslace.tracer.strace_stream import bounded_lines, strace_lines
 __all__ = ["read_strace_log", "read_strace_logs_by_task"]
 
 _LOG = logging.getLogger("syslace")
-_SUMMARY_HEADING = re.compile(r"% time +seconds ")
-_SUMMARY_ROW = re.compile(r"\s*[\d.,]+\s+[\d.,]+\s+\d+\s+(\d{1,18})\s+(?:\d+\s+)?(\w+)", re.ASCII)
+_COLUMN = r"(?:% time|seconds|usecs/call|calls|errors|syscall|shortest|longest)"
+_SUMMARY_HEADING = re.compile(rf"{_COLUMN}(?: +{_COLUMN})+$")
+_SUMMARY_ROW = re.compile(r"[\d., ]*?(?:(?<![\d.,])([a-z_]\w*))[\d., ]*", re.ASCII)
 _OTHER_ENTRY = "System call usage summary for"
 _DAY = 24 * 3600
 
@@ -98,14 +99,15 @@ class _Log:
         return self._resolve(path) if path else process.program or UNNAMED
 
     def noting_summary(self, texts: Iterator[str]) -> Iterator[str]:
-        is_native = False
+        columns: list[str] = []
         for text in texts:
-            if _SUMMARY_HEADING.search(text):
-                is_native = is_native or not self._summary
+            if (heading := _SUMMARY_HEADING.search(text[-200:])) and not self._summary:
+                columns = re.findall(_COLUMN, heading[0])
             elif text.startswith(_OTHER_ENTRY):
-                is_native = False
-            elif is_native and (row := _SUMMARY_ROW.fullmatch(text)) and row[2] in NUMBERS:
-                self._summary[row[2]] = int(row[1])
+                columns = []
+            elif columns and (row := _SUMMARY_ROW.fullmatch(text[:200])) and row[1] in NUMBERS:
+                calls = dict(zip(columns, text.split(), strict=False)).get("calls", "")
+                self._summary[row[1]] = int(calls) if calls.isdecimal() else 1
             else:
                 yield text
 
@@ -129,12 +131,17 @@ class _Log:
         lacks = []
         if all(step.origin is None for step in steps):
             lacks.append("origins")
-        # Every program sets up its thread pointer, so a log without that is not of a whole run.
-        if self._recorder.trace is not trace or "arch_prctl" not in trace.counts:
+        is_whole = any(activity.shows_start for activity in trace.programs.values())
+        if self._recorder.trace is not trace or not is_whole:
             lacks.append("the order of calls")
             trace.programs = {path: _unordered(a) for path, a in trace.programs.items()}
         if lacks:
             _LOG.info(f"{name} lacks {' and '.join(lacks)}, which analysis supplies")
+        if not is_whole:
+            _LOG.warning(
+                f"{name} is not of a whole run, so it gives no start-up set, and may lack plug-ins "
+                "and child programs; name those with --library and --exec"
+            )
         if (
             not self.reader.follows_children
             and self._recorder.trace is trace

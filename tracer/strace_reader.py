@@ -48,6 +48,8 @@ class StraceReader:
         self._early: defaultdict[int, list[Line]] = defaultdict(list)
         # Tasks that have called exit, or never been heard of. Not every log shows their end.
         self._fading: dict[int, None] = {}
+        # Tasks whose start the log does not show, so it may not show their end either.
+        self._strays: WeakSet[Task] = WeakSet()
         self._alone = _NAMELESS
 
     @property
@@ -116,7 +118,9 @@ class StraceReader:
         program = None if at_exec else next(iter(self._recorder.trace.programs), UNNAMED)
         if program is not None:
             self._recorder.trace.activity(program)
-        self._recorder.begin(tid, Process(tid, program=program))
+        task = self._recorder.begin(tid, Process(tid, program=program))
+        if not at_exec:
+            self._strays.add(task)
         self._replay(tid)
 
     def _replay(self, tid: int) -> None:
@@ -161,7 +165,7 @@ class StraceReader:
             self._recorder.call_by_number(task, number, ip, numbers(call))
             if number in NAMES and task.process.program is not None:
                 self._recorder.trace.counts[NAMES[number]] += 1
-        if call.name == "exit":
+        if call.name == "exit" or task in self._strays:
             self._let_fade(tid)
         elif call.name == "exit_group" and self.is_in_order:
             self._exiting.add(task.process)

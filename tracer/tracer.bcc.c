@@ -57,7 +57,9 @@ struct process {
 
 struct step {
 	u64 history, ip;
-	u32 era, number, previous, argument;
+	/* The era, the kind of event, and whether this is the main thread. */
+	u32 circumstances;
+	u32 number, previous, argument;
 };
 
 /* One value more than MAX_VALUES tells the reader that there are many. */
@@ -211,7 +213,7 @@ static __always_inline void emit_if_new(struct context *context, struct event *e
 	struct step step = {
 		.history = context->process->history,
 		.ip = event->address,
-		.era = (era ? *era : 0) << 3 | event->kind,
+		.circumstances = (era ? *era : 0) << 4 | event->kind << 1 | (event->tid == context->thread->pid),
 		.number = event->number,
 		.previous = event->previous,
 		.argument = argument,

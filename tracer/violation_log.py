@@ -17,8 +17,9 @@ __all__ = ["read_violation_log"]
 
 _LOG = logging.getLogger("syslace")
 _VERSION = 1
-# The other kinds are the user's own rules, which no log may undo.
 _LEARNABLE = ("set", "flow", "origin", "argument", "unseen")
+# No log may undo these.
+_USERS_OWN = ("deny", "limit", "serialize")
 _ORIGIN = re.compile(r"(.+)\+(0x[0-9a-f]{1,8}|0)", re.DOTALL)
 
 
@@ -38,6 +39,8 @@ def read_violation_log(path: str, texts: Iterator[str]) -> Trace:
             ) from None
     if fault is not None and not trace.programs:
         raise SyslaceError(f"{path} is damaged: {fault}; check the path")
+    if fault is not None:
+        _LOG.warning(f"the last line of {path} is cut short or damaged, and was left out")
     if ignored:
         _LOG.info(f"{path} has {ignored} violations of your own rules, which stay in force")
     for activity in trace.programs.values():
@@ -50,7 +53,8 @@ def _add_entry(trace: Trace, entry: dict[str, Any], path: str) -> bool:
         raise SyslaceError(f"{path} has log version {version}; upgrade syslace")
     call, phase = field(entry, "syscall", str), field(entry, "phase", str)
     known([phase], PHASES, "phase")
-    if field(entry, "rule", str) not in _LEARNABLE:
+    known([field(entry, "rule", str)], _LEARNABLE + _USERS_OWN, "rule")
+    if entry["rule"] in _USERS_OWN:
         return False
     activity = trace.activity(_path(entry, "program"))
     if "image" in entry:

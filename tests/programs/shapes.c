@@ -122,6 +122,9 @@ int main(int argc, char **argv)
 			pthread_create(&thread, NULL, accept_for_ever, NULL);
 		if (IS("orphans"))
 			pthread_exit(NULL);
+		/* The workers are at it long before the main thread comes to rest. */
+		while (!access("slow", F_OK))
+			;
 		return pthread_join(thread, NULL);
 	}
 	if (IS("fork"))
@@ -143,6 +146,9 @@ int main(int argc, char **argv)
 	}
 	while (IS("prefork") || IS("kinds"))
 		pause();
+	/* A start that waits for something else, the first time only. */
+	if (IS("pause") && !mkdir("paused", 0755))
+		poll(NULL, 0, 1500);
 	announce();
 	accept_for_ever(NULL);
 }
