@@ -86,7 +86,10 @@ def _format(name: str) -> document.Format:
 
 def load_report(path: Path, name: str) -> Report:
     def build(stored: dict[str, Any]) -> Report:
-        kinds: dict[str, type] = {"title": str, **dict.fromkeys(["columns", "skipped", "machine", "versions"], dict)}
+        kinds: dict[str, type] = {
+            "title": str,
+            **dict.fromkeys(["columns", "skipped", "machine", "versions"], dict),
+        }
         lists: dict[str, type] = {"rows": dict, "samples": dict, "notes": str, "failures": str}
         parts: dict[str, Any] = {key: document.field(stored, key, kinds[key]) for key in kinds}
         parts |= {key: list(document.items(stored, key, lists[key])) for key in lists}

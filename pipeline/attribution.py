@@ -6,7 +6,16 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from syslace.policy.profile import INIT, Trigger
-from syslace.policy.trace import BY_WORKER, FOUND_IN, MILESTONES, SETTLED, SETTLED_AS, Activity, Record, Step
+from syslace.policy.trace import (
+    BY_WORKER,
+    FOUND_IN,
+    MILESTONES,
+    SETTLED,
+    SETTLED_AS,
+    Activity,
+    Record,
+    Step,
+)
 
 __all__ = ["Steps", "is_exact", "racing_start_up", "steps_by_phase"]
 

@@ -34,6 +34,8 @@ def _links_to(files: set[str], folder: str, root: Root) -> Iterator[str]:
     with contextlib.suppress(OSError), os.scandir(root.on_host(folder)) as entries:
         for entry in entries:
             # Resolving every link of a system folder would be slow.
-            may_lead_there = entry.is_symlink() and os.path.basename(os.readlink(entry))[:4] in stems
+            may_lead_there = (
+                entry.is_symlink() and os.path.basename(os.readlink(entry))[:4] in stems
+            )
             if may_lead_there and root.resolve(f"{folder}/{entry.name}") in files:
                 yield f"{folder}/{entry.name}"

@@ -57,9 +57,7 @@ def build_program(
         is_static = mode == "static" or not activity.shows_start
         is_main_only = not all(trigger.any_thread for trigger in triggers)
         at_start = (racing_start_up(activity) if is_main_only else {}) | by_phase[INIT]
-        init = (
-            Phase(whole) if is_static else keep_seen(whole, _calls(at_start), linked.has_go)
-        )
+        init = Phase(whole) if is_static else keep_seen(whole, _calls(at_start), linked.has_go)
         phases = {INIT: init if is_static else from_trace(init, at_start)}
         for name, scope in scopes_after(analysis, triggers).items():
             # A master's later workers start up under its phase.

@@ -27,7 +27,12 @@ from syslace.pipeline.traces import load_traces, record
 FORMS = [
     *("-f", "-f -o log", "-ff -o log", "-ff -ttt -o log", "-ff -tt -i -o log", "-f -t", "-f -qq"),
     *("-f -tt -T -o log", "-f -ttt -r -n -i", "-f -r -o log", "-f -i -Y -o log", "-f -Y -yy -v"),
-    *("-f -y -X raw -o log", "-f -X verbose -i", "-f -C -s 999 -xx -o log", "-f --relative-timestamps=s -o log"),
+    *(
+        "-f -y -X raw -o log",
+        "-f -X verbose -i",
+        "-f -C -s 999 -xx -o log",
+        "-f --relative-timestamps=s -o log",
+    ),
 ]
 
 

@@ -91,7 +91,10 @@ class _Session:
 
     def run(self, tracer: Running) -> None:
         settling = Settling(self.recorder, tracer.calls_under_way, self._workload is not None)
-        _LOG.debug("tracing the command" + (" until it waits for work" if self._workload else "; Ctrl-C ends it"))
+        _LOG.debug(
+            "tracing the command"
+            + (" until it waits for work" if self._workload else "; Ctrl-C ends it")
+        )
         try:
             while (status := tracer.advance(_TICK)) is None:
                 self._steer(tracer, settling)

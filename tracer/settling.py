@@ -1,6 +1,7 @@
 """Decides when a traced tree has finished starting, and notes where each process then waits."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from syslace.tracer.waits import CHILD_WAITS, INPUT_WAITS, SLEEPS, WAITS, roles
 
 __all__ = ["Settling"]
 
+_LOG = logging.getLogger("syslace")
 # Seconds with nothing new. The less a tree looks like a server, the longer it gets.
 _IF_LISTENING, _IF_WAITING, _IF_SLEEPING, _AT_MOST = 0.4, 2.0, 10.0, 60.0
 _BUSY_SHARE = 0.2
@@ -54,7 +56,9 @@ class Settling:
         living = self._leaders(pending)
         for process, (call, before) in list(self._rests.items()):
             with contextlib.suppress(OSError):
-                if process in living and _place(take_snapshot(living[process], call)) != _place(before):
+                if process in living and _place(take_snapshot(living[process], call)) != _place(
+                    before
+                ):
                     continue
             del self._rests[process]
         return not self._rests
@@ -64,6 +68,7 @@ class Settling:
         pending = self._pending()
         if not {pending.get(self._leaders(pending).get(p, 0)) for p in self._rests} <= WAITS:
             return
+        _LOG.info("the command went on from where it first rested, so its new place is taken")
         unsettled = ~(SETTLED | sum(SETTLED_AS.values()))
         for process in self._recorder.processes:
             process.milestones &= unsettled
