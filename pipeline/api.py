@@ -145,6 +145,7 @@ def _recipe(
     deep: bool,
 ) -> Recipe:
     from syslace.analyzer.deep import require_angr
+    from syslace.pipeline.entry_point import programs_behind
     from syslace.pipeline.triggers import check_trigger
 
     def located(paths: Iterable[_Path], is_program: bool) -> tuple[str, ...]:
@@ -154,6 +155,8 @@ def _recipe(
         require_angr()
     if serving_at is not None:
         check_trigger(serving_at)
+    if root.folder is not None:
+        binary, *execs = programs_behind(os.fspath(binary), _listed(execs), root)
     (path,) = located([binary], is_program=True)
     return Recipe(
         path, located(libraries, False), located(execs, True), root.folder, serving_at, deep

@@ -69,6 +69,10 @@ def refresh(
         fresh,
         programs=programs,
         files={path: files[path] for path in used},
+        links={
+            **{link: was for link, was in profile.links.items() if was in used - changed},
+            **fresh.links,
+        },
         assumptions=tuple(dict.fromkeys(assumptions)),
     )
     return apply_rules(fresh, profile.rules, inherited=True)

@@ -68,6 +68,7 @@ def scopes_after(analysis: Analysis, triggers: Iterable[Trigger]) -> dict[str, S
     for phase, group in by_phase.items():
         places = [block for trigger in group for block in blocks_of(analysis, trigger.at)]
         stack = [b for trigger in group for call in trigger.stack for b in analysis.blocks_at(call)]
-        has_stacks = all(trigger.stack for trigger in group)
+        # One thread's stack says nothing of how far the main thread has come.
+        has_stacks = all(trigger.stack and not trigger.any_thread for trigger in group)
         scopes[phase] = analysis.continuation.after(places, stack if has_stacks else ())
     return scopes

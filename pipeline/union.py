@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from syslace.pipeline.user_rules import _widened as widen_arguments
+from syslace.pipeline.user_rules import widen_arguments
 from syslace.policy.profile import INIT, MAIN, PHASES, Call, Phase, Program
 
 __all__ = ["files_of", "join_programs"]

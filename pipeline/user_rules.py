@@ -11,7 +11,7 @@ from syslace.policy.rules import Allow, Condition, Deny, Rule, Rules, in_phase, 
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import IO_URING, VDSO_FALLBACKS
 
-__all__ = ["apply_rules", "check_phases"]
+__all__ = ["apply_rules", "check_phases", "widen_arguments"]
 
 _LOG = logging.getLogger("syslace")
 _USER = frozenset(["user"])
@@ -74,7 +74,7 @@ def _allow(phase: Phase, name: str, conditions: tuple[Condition, ...]) -> Phase:
         _USER | (before.evidence if before else frozenset()),
         frozenset([*phase.possible, name]),
         None,
-        _widened(before.arguments, arguments) if before else arguments,
+        widen_arguments(before.arguments, arguments) if before else arguments,
     )
 
     def before_it(call: Call) -> Call:
@@ -86,7 +86,7 @@ def _allow(phase: Phase, name: str, conditions: tuple[Condition, ...]) -> Phase:
     )
 
 
-def _widened(
+def widen_arguments(
     old: tuple[ArgumentRule, ...], new: tuple[ArgumentRule, ...]
 ) -> tuple[ArgumentRule, ...]:
     """The narrowest constraints, one an argument, that pass whatever either passes."""

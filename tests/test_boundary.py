@@ -11,6 +11,7 @@ from support import (
     SYSLACE,
     assert_one_line_error,
     compile_program,
+    generate,
     machine,
     read_log,
     started,
@@ -96,6 +97,13 @@ def test_a_server_whose_main_thread_has_ended_gets_phases(server):
     program, _ = learn(server, "orphans")
     assert [(t.phase, t.any_thread) for t in program.triggers] == [("serving", True)]
     assert operate(server, "orphans", last_request=b"x") == []
+
+
+def test_a_named_trigger_in_a_worker_lets_the_main_thread_finish_starting(tmp_path):
+    named = compile_program("shapes.c", tmp_path)
+    generate(named, "p.json", "--serving-at", "function:accept_for_ever")
+    assert operate(named, "pool", last_request=b"x") == []
+    assert {"clone", "futex"} <= load_profile("p.json").programs[0].phases["serving"].calls.keys()
 
 
 def test_a_pause_in_start_up_is_not_taken_for_the_main_loop(server):

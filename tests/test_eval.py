@@ -70,7 +70,9 @@ def test_every_mechanism_is_timed(results):
 def test_tables_and_plots_rebuild_from_the_raw_results(results, tmp_path):
     for path in results.glob("*.json"):
         stored = json.loads(path.read_text())
-        (tmp_path / path.name).write_text(json.dumps(stored | {"rows": []} if stored["samples"] else stored))
+        (tmp_path / path.name).write_text(
+            json.dumps(stored | {"rows": []} if stored["samples"] else stored)
+        )
     succeed(SYSLACE, "eval", "all", "--rebuild", "-o", tmp_path)
     rebuilt = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert rebuilt == {path.name: path.read_bytes() for path in results.iterdir() if path.is_file()}

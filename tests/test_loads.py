@@ -95,5 +95,8 @@ def test_an_interrupted_experiment_resumes(tmp_path, conditions, first):
         path.write_text(path.read_text() + '\n["second", "cut sh')
         raise KeyboardInterrupt
     with open_journal(path, conditions, 2) as journal:
-        assert [journal.step(key, lambda: "again") for key in ("first", "second")] == [first, "again"]
+        assert [journal.step(key, lambda: "again") for key in ("first", "second")] == [
+            first,
+            "again",
+        ]
     assert not path.exists()
