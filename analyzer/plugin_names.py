@@ -17,6 +17,7 @@ __all__ = [
 
 _LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
 _PART_OF_C_LIBRARY = re.compile(r"(.*/)?lib(anl|c|dl|m|pthread|resolv|rt|util)[.-].*so[.\d%ds]*")
+_KERNEL_FOLDER = re.compile(r"/(dev|proc|sys)(/|$)")
 _PATTERN = re.compile(r"(?:%s/|(/[\w./+-]*)/)?((?:[\w.+-]|%s)+\.so)")
 # These fit any file, so they say nothing about which one is meant.
 _BARE_PATTERN = re.compile(r"(lib)?(%s|[._-])*\.so")
@@ -33,7 +34,8 @@ def names_c_library(strings: Collection[str]) -> bool:
 def files_in_folders(root: Root, strings: Collection[str], ending: str = "") -> list[str]:
     """The shared objects in each folder that is named and whose name ends so."""
     folders = sorted(text for text in strings if text.startswith("/") and text.endswith(ending))
-    return [path for folder in folders for path in root.shared_objects_in(folder)]
+    lasting = (folder for folder in folders if not _KERNEL_FOLDER.match(folder))
+    return [path for folder in lasting for path in root.shared_objects_in(folder)]
 
 
 def may_name_files(elf: ElfFile) -> bool:

@@ -94,9 +94,12 @@ class Reach:
         self._pending += blocks
 
     def take(self, targets: Iterable[Target], taker: int = NO_TAKER) -> None:
-        pending = list(targets)
+        pending, seen = list(targets), set()
         while pending:
-            module, address, _ = pending.pop()
+            if (target := pending.pop()) in seen:
+                continue
+            seen.add(target)
+            module, address, _ = target
             if (block := module.block_at(address)) is None:
                 pending += self._held_in(module, self._slots_exposed_by(module, address))
             elif block not in self.withheld or taker not in module.blocks:

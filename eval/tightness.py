@@ -28,7 +28,7 @@ _LOG = logging.getLogger("syslace")
 _SERVERS = ("nginx", "httpd", "lighttpd", "memcached", "redis", "bind")
 _SMALL, _LARGE = "cat", "clang"
 _YARDSTICK = ("objdump", "-d", "/lib/x86_64-linux-gnu/libc.so.6")
-_RUNS = 5
+_RUNS = 3
 
 _WHOLE, _SERVING = "Whole program, calls", "serving, calls"
 _DENSITY, _EXECS = "serving, transitions allowed, %", "serving can exec"
@@ -55,7 +55,7 @@ _PEERS: dict[str, dict[str, dict[str, float | None]]] = {
 }
 _NOTES = (
     "A time is the CPU time of `generate` over that of `objdump -d` on libc, each the least of "
-    "{runs} runs; objdump took {seconds:.2f} s. With its libraries cached, the program itself is "
+    "{runs} runs, but one for clang; objdump took {seconds:.2f} s. With its libraries cached, the program itself is "
     "new to the cache. Memory and the rate are without a cache.",
     "The peers' figures were recorded earlier. callander's leave out the loader, NSS and whatever "
     "else is loaded at run time. Published ones are for older builds and other configurations. "
@@ -87,7 +87,9 @@ def run(settings: Settings) -> Report:
         _LOG.info(f"measuring {name}")
         try:
             with tempfile.TemporaryDirectory() as folder:
-                found = _generate(os.path.realpath(path), Path(folder), runs, unit)
+                found = _generate(
+                    os.path.realpath(path), Path(folder), 1 if name == _LARGE else runs, unit
+                )
                 found |= _learn(servers[name], Path(folder)) if name in servers else {}
         except (Failure, OSError) as failure:
             report.fail(name, failure)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from syslace.analyzer.root import Root
 from syslace.analyzer.sweep import sweep
 
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
+GLOB_DAT, RELATIVE = 6, 8
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +87,18 @@ def test_analysis_runs_no_program(tmp_path):
         "exit_group",
         "+++",
     ]
+
+
+def test_a_got_entry_that_points_to_itself_is_followed_once(tmp_path):
+    binary = compile_program("dispatch.c", tmp_path)
+    elf = ElfFile(str(binary), Root())
+    table, data = elf.section(".rela.dyn"), bytearray(binary.read_bytes())
+    for at in range(table.offset, table.offset + table.size, 24):
+        slot, kind = struct.unpack_from("<QI", data, at)
+        if kind == GLOB_DAT:
+            struct.pack_into("<QQQ", data, at, slot, RELATIVE, slot)
+    binary.write_bytes(data)
+    assert "exit_group" in names(generate(binary, tmp_path / "p.json"))
 
 
 def test_constant_arguments_become_constraints(program):
