@@ -55,8 +55,8 @@ _PEERS: dict[str, dict[str, dict[str, float | None]]] = {
 }
 _NOTES = (
     "A time is the CPU time of `generate` over that of `objdump -d` on libc, each the least of "
-    "{runs} runs, but one for clang; objdump took {seconds:.2f} s. With its libraries cached, the program itself is "
-    "new to the cache. Memory and the rate are without a cache.",
+    "{runs} runs, but one for clang; objdump took {seconds:.2f} s. With its libraries cached, "
+    "the program itself is new to the cache. Memory and the rate are without a cache.",
     "The peers' figures were recorded earlier. callander's leave out the loader, NSS and whatever "
     "else is loaded at run time. Published ones are for older builds and other configurations. "
     "Temporal Specialization and SFIP need the source code.",

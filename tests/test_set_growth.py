@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support import SYSLACE, succeed
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.root import Root
 from syslace.eval.product import learn_server
@@ -46,6 +47,17 @@ def test_no_set_grows(name):
         if identities(traced).items() <= record["files"].items():
             serving = serving_calls(traced, record["triggers"])
             assert serving - set(record["serving"].split()) == set()
+
+
+def test_the_benchmark_prints_our_figures_beside_the_peers(tmp_path, network):
+    command = ["eval", "tightness", "--quick", "--server", "memcached", "-o", tmp_path]
+    printed = succeed(SYSLACE, *command).stdout
+    rows = json.loads((tmp_path / "tightness.json").read_text())["rows"]
+    ours = {row["figure"]: row["memcached"] for row in rows if row["tool"] == "syslace"}
+    assert "| Whole program, calls | callander, measured | 122 | 43 |" in printed
+    assert 40 < ours["serving, calls"] < ours["Whole program, calls"]
+    assert ours["serving can exec"] is False
+    assert all(ours[figure] > 0 for figure in ours if figure.startswith("Time"))
 
 
 def record_of(name, folder):
