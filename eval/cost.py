@@ -1,21 +1,17 @@
 """What a policy adds to one call while serving, and to the time before a command starts."""
 
 import json
-import subprocess
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
-from syslace.eval.compiled import build_program
 from syslace.eval.experiments import Settings
-from syslace.eval.product import SYSLACE, working_backends
+from syslace.eval.product import working_backends
 from syslace.eval.report import Report
+from syslace.eval.timed_call import Timing, build, time_call, under_syslace
 from syslace.policy.errors import SyslaceError
-from syslace.runtime.options import SECCOMP
 
 __all__ = ["run"]
 
@@ -23,11 +19,6 @@ _BARE, _REFERENCE = "no filter", "two empty filters"
 _COLUMNS = {"policy": "", "nanoseconds": ".0f", "to_bare": ".2f", "to_reference": ".2f"}
 # Fewer than one batch: the timed calls did not go through the supervisor.
 _MOST_SUPERVISED_CALLS = 1000
-
-
-class _Sample(NamedTuple):
-    nanoseconds: float
-    start_seconds: float
 
 
 def run(settings: Settings) -> Report:
@@ -40,7 +31,7 @@ def run(settings: Settings) -> Report:
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        binary, profile = build_program("getppid", folder, "--serving-at", "function:serve")
+        binary, profile = build(folder)
         stats = folder / "stats.json"
         commands = {
             _BARE: [str(binary)],
@@ -48,16 +39,13 @@ def run(settings: Settings) -> Report:
             _REFERENCE: [str(binary), "2"],
         }
         for backend in working_backends(report):
-            kinds = ["origin"] if backend == SECCOMP else ["origin", "flow"]
-            options = [f"--backend={backend}", f"--stats={stats}"]
-            options += [f"--require={kind}" for kind in kinds]
-            commands[backend] = [*SYSLACE, "run", str(profile), *options, "--", str(binary)]
+            commands[backend] = under_syslace(binary, profile, backend, f"--stats={stats}")
         samples = defaultdict(list)
         # One at a time, since an attached eBPF filter would slow the references too.
         for _ in range(rounds):
             for policy, command in commands.items():
                 samples[policy].append(_sample(command, stats))
-    medians = {p: _Sample(*map(median, zip(*s, strict=True))) for p, s in samples.items()}
+    medians = {p: Timing(*map(median, zip(*s, strict=True))) for p, s in samples.items()}
     for policy, (nanoseconds, start_seconds) in medians.items():
         added = start_seconds - medians[_BARE].start_seconds
         row = {
@@ -71,17 +59,12 @@ def run(settings: Settings) -> Report:
     return report
 
 
-def _sample(command: Sequence[str], stats: Path) -> _Sample:
+def _sample(command: Sequence[str], stats: Path) -> Timing:
     stats.unlink(missing_ok=True)
-    start = time.monotonic()
-    result = subprocess.run(command, input="...", capture_output=True, errors="replace")
-    if result.returncode:
-        cause = result.stderr.strip().rpartition("\n")[2]
-        raise SyslaceError(f"the timed program failed: {cause}; run 'syslace doctor'")
+    timing = time_call(command)
     if (
         stats.exists()
         and json.loads(stats.read_text())["supervised_calls"] > _MOST_SUPERVISED_CALLS
     ):
         raise SyslaceError("the timed program got no filter; run 'syslace doctor'")
-    began, *timings = map(float, result.stdout.split())
-    return _Sample(min(timings), began / 1e9 - start)
+    return timing

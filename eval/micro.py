@@ -3,26 +3,24 @@
 import ctypes
 import secrets
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from syslace.eval.baselines import Baselines
-from syslace.eval.compiled import build_program
 from syslace.eval.experiments import Settings
 from syslace.eval.libseccomp import ALLOW, DENY, NOTIFY, compile_list, past_the_bitmap
 from syslace.eval.plots import grouped_bars
-from syslace.eval.product import SYSLACE, working_backends
+from syslace.eval.product import working_backends
 from syslace.eval.ratios import by_round, paired_ratio, rotated
 from syslace.eval.report import Report
 from syslace.eval.site import Failure
 from syslace.eval.throughput import SERVER, pinned
+from syslace.eval.timed_call import build, time_call, under_syslace
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile_file import load_profile
 from syslace.policy.syscalls import NAMES, NUMBERS
-from syslace.runtime.options import SECCOMP
 from syslace.tracer.bcc_program import loaded
 from syslace.tracer.tracers import probe_tracer
 
@@ -71,7 +69,7 @@ def run(settings: Settings) -> Report:
 
 
 def _timers(folder: Path, report: Report) -> dict[str, Callable[[], float]]:
-    binary, profile = build_program("getppid", folder, "--serving-at", "function:serve")
+    binary, profile = build(folder)
     needed = {*load_profile(profile).programs[0].phases["init"].calls, "execve", "seccomp"}
     denied = [number for number, name in NAMES.items() if name not in needed][:_DENIED_CALLS]
     baselines = Baselines(folder)
@@ -103,20 +101,12 @@ def _timers(folder: Path, report: Report) -> dict[str, Callable[[], float]]:
     except SyslaceError as error:
         report.skip(_EBPF, str(error))
     for backend in working_backends(report):
-        kinds = ["origin"] if backend == SECCOMP else ["origin", "flow"]
-        options = [f"--backend={backend}", *(f"--require={kind}" for kind in kinds)]
-        command = [*SYSLACE, "run", str(profile), *options, "--", str(binary)]
-        timers[f"syslace {backend}"] = partial(_time, command)
+        timers[f"syslace {backend}"] = partial(_time, under_syslace(binary, profile, backend))
     return timers
 
 
 def _time(command: Sequence[str], first: Callable[[], None] | None = None) -> float:
-    result = subprocess.run(
-        command, input="..", capture_output=True, errors="replace", preexec_fn=first
-    )
-    if result.returncode:
-        raise Failure(f"the timed program failed: {result.stderr.strip()[-200:]}")
-    return min(map(float, result.stdout.split()[1:]))
+    return time_call(command, first).nanoseconds
 
 
 def _time_with_ebpf(binary: Path, denied: Sequence[int]) -> float:

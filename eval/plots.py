@@ -42,7 +42,7 @@ def grouped_bars(
 
 
 def _draw(axes: Axes, series: Series, form: str, logarithmic: bool) -> None:
-    width = 0.8 / max(len(series), 1)
+    width, tallest = 0.8 / max(len(series), 1), 0.0
     for index, (label, values) in enumerate(series.items()):
         shift = (index - (len(series) - 1) / 2) * width
         known = {at + shift: value for at, value in enumerate(values) if value is not None}
@@ -60,8 +60,16 @@ def _draw(axes: Axes, series: Series, form: str, logarithmic: bool) -> None:
             yerr=errors if has_errors else None,
             error_kw={"linewidth": 0.8},
         )
-        axes.bar_label(bars, [form.format(height) for height in heights], fontsize=7)
-        if has_errors:
+        labels = [form.format(height) for height in heights]
+        tallest = max([tallest, *heights])
+        if not has_errors:
+            axes.bar_label(bars, labels, fontsize=7)
+        else:
+            axes.bar_label(
+                bars, labels, fontsize=7, label_type="center", rotation=90, color="white"
+            )
+            # A short run's interval can be a hundred times its bar.
+            axes.set_ylim(0, 1.3 * max(tallest, 1))
             axes.axhline(1, color="black", linewidth=0.5, linestyle=":")
 
 

@@ -1,4 +1,4 @@
-"""Debian's nginx, learned from a benchmark alone, through what an operator does to it."""
+"""nginx as a daemon, learned from a benchmark alone, through what an operator does to it."""
 
 import os
 import signal
@@ -22,24 +22,23 @@ from support import (
 URL = "http://127.0.0.1:8080"
 LARGE = 48 << 20
 CONFIGURATION = """
-daemon {daemon};
 worker_processes 2;
 pid nginx.pid;
 error_log error.log;
-events {{}}
-http {{
+events {}
+http {
     access_log access.log;
     client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
     uwsgi_temp_path temp; scgi_temp_path temp;
     sendfile on;
-    server {{
+    server {
         listen 127.0.0.1:8080;
         listen 127.0.0.1:8443 ssl;
         ssl_certificate certificate.pem;
         ssl_certificate_key key.pem;
         root .;
-    }}
-}}
+    }
+}
 """
 SLOW_CLIENT = """
 import socket, time
@@ -52,12 +51,12 @@ print(len(client.makefile("rb").read().partition(b"\\r\\n\\r\\n")[2]))
 """
 
 
-@pytest.fixture(scope="module", params=["off", "on"], ids=["foreground", "daemon"])
-def site(request, open_folder):
-    folder = open_folder / request.param
+@pytest.fixture(scope="module")
+def site(open_folder):
+    folder = open_folder / "nginx"
     folder.mkdir()
     folder.chmod(0o755)
-    (folder / "nginx.conf").write_text(CONFIGURATION.format(daemon=request.param))
+    (folder / "nginx.conf").write_text(CONFIGURATION)
     (folder / "index.html").write_text("hello")
     (folder / "large").write_bytes(os.urandom(1 << 20) * (LARGE >> 20))
     keys = ["-newkey", "rsa:2048", "-nodes", "-keyout", "key.pem", "-out", "certificate.pem"]

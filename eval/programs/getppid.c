@@ -9,19 +9,11 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-#define CALLS 2000
-#define BATCHES 25
+#include "timing.h"
 
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1e9 + time.tv_nsec;
-}
+#define BATCH 2000
 
 /* It reads an argument, so the kernel's bitmap cannot skip it. */
 static int install_empty_filter(void)
@@ -36,20 +28,15 @@ static int install_empty_filter(void)
 		       &(struct sock_fprog){ 2, code });
 }
 
+static void ask_for_parent(void)
+{
+	getppid();
+}
+
 __attribute__((noipa)) void serve(void)
 {
 	while (getchar() != EOF) {
-		double fastest = 1e18;
-
-		for (int batch = 0; batch < BATCHES; batch++) {
-			double start = now(), taken;
-
-			for (int i = 0; i < CALLS; i++)
-				getppid();
-			taken = now() - start;
-			fastest = taken < fastest ? taken : fastest;
-		}
-		printf("%.2f\n", fastest / CALLS);
+		printf("%.2f\n", nanoseconds_each(ask_for_parent, BATCH));
 		fflush(stdout);
 	}
 }

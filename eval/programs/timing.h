@@ -11,7 +11,9 @@ static inline double now(void)
 	return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-static inline double nanoseconds_each(void (*operation)(void), int batch_size)
+/* Inlined, so that the operation is called directly. */
+__attribute__((always_inline)) static inline double nanoseconds_each(void (*operation)(void),
+								     int batch_size)
 {
 	double fastest = 1e18;
 
