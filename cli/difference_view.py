@@ -38,5 +38,5 @@ def _lines(change: Change) -> Iterator[str]:
             marked = (f"{item} (dangerous)" if item in DANGEROUS else item for item in items)
             line = f"{sign} {change.kind}: {', '.join(marked)}"
             # An OCI profile's lists run to hundreds of names.
-            is_wrapped = change.program is None and change.kind in ("calls", "arguments")
+            is_wrapped = change.program is None and change.kind in ("calls", "argument values")
             yield from textwrap.wrap(line, _WIDTH, subsequent_indent="  ") if is_wrapped else [line]

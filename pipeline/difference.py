@@ -13,8 +13,8 @@ from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY
 __all__ = ["COUNTED", "FAILURES", "Change", "compare"]
 
 _CALLS, _UNSEEN = "calls", "unseen calls"
-_EXECUTABLE, _ENTRIES = "executable memory", "other entries"
-_INT = 0xFFFFFFFF
+_EXECUTABLE, _ENTRIES, _VALUES = "executable memory", "other entries", "argument values"
+_OPENINGS = (_CALLS, _UNSEEN, _EXECUTABLE, _ENTRIES, _VALUES)
 # Too many to read one by one.
 COUNTED = ("transitions", "origins")
 
@@ -30,7 +30,7 @@ class Change(NamedTuple):
 
 
 def _opened(change: Change) -> list[str]:
-    return change.added if change.kind in (_CALLS, _UNSEEN, _EXECUTABLE, _ENTRIES) else []
+    return change.added if change.kind in _OPENINGS else []
 
 
 def _opened_danger(change: Change) -> list[str]:
@@ -156,35 +156,45 @@ def _compare_filters(old: OciProfile, new: OciProfile) -> list[Change]:
     return [
         _change(None, None, _CALLS, before, after),
         _change(None, None, _EXECUTABLE, _lets_code_be_made(old), _lets_code_be_made(new)),
-        _change(None, None, "arguments", _arguments(old, shared), _arguments(new, shared)),
+        Change(
+            None,
+            None,
+            _VALUES,
+            sorted(_beyond(new, old, shared)),
+            sorted(_beyond(old, new, shared)),
+        ),
         _change(None, None, _ENTRIES, old.entries, new.entries),
     ]
 
 
 def _lets_code_be_made(side: OciProfile) -> set[str]:
-    def excludes_code(c: Comparison) -> bool:
-        return (c.argument, c.relation) == (2, "=") and bool(c.mask & ~c.value & PROT_EXEC)
-
     code = (Comparison(2, PROT_EXEC, "=", PROT_EXEC),)
     return {
         name
         for name in EXECUTABLE_MEMORY & side.allowed.keys()
         if code not in side.refused.get(name, ())
-        and not all(any(map(excludes_code, terms)) for terms in side.allowed[name])
+        and not all(_excludes(terms, code) for terms in side.allowed[name])
     }
 
 
-def _arguments(side: OciProfile, names: Set[str]) -> set[str]:
-    def described(terms: tuple[Comparison, ...]) -> str:
-        return " and ".join(
-            f"{index}{'' if mask & _INT == _INT else f'&{mask:#x}'}{relation}{value:#x}"
-            for index, mask, relation, value in terms
-        )
-
-    found = set()
+def _beyond(side: OciProfile, other: OciProfile, names: Set[str]) -> Iterator[str]:
+    """The arguments that `side` allows, less those that `other` is sure to allow too."""
     for name in names:
-        if name in side.refused:
-            found.add(f"{name}(not {', nor '.join(map(described, sorted(side.refused[name])))})")
-        else:
-            found |= {f"{name}({described(terms) or 'any'})" for terms in side.allowed[name]}
-    return found
+        for terms in side.allowed[name]:
+            if not any(_implies(terms, wider) for wider in other.allowed[name]):
+                yield f"{name}({_described(terms)})"
+        for hole in other.refused.get(name, set()) - side.refused.get(name, set()):
+            if not all(_excludes(terms, hole) for terms in side.allowed[name]):
+                yield f"{name}({_described(hole)})"
+
+
+def _implies(terms: tuple[Comparison, ...], wider: tuple[Comparison, ...]) -> bool:
+    return all(any(known.implies(asked) for known in terms) for asked in wider)
+
+
+def _excludes(terms: tuple[Comparison, ...], hole: tuple[Comparison, ...]) -> bool:
+    return any(_implies(terms, (c._replace(relation="!="),)) for c in hole if c.relation == "=")
+
+
+def _described(terms: tuple[Comparison, ...]) -> str:
+    return " and ".join(map(str, terms)) or "any"

@@ -1,5 +1,6 @@
 """What an OCI seccomp profile lets through on x86-64."""
 
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,15 @@ _DOCKER_DEFAULTS = (
     "SETGID SETPCAP SETUID SYS_CHROOT"
 )
 DOCKER_CAPABILITIES = frozenset(_DOCKER_DEFAULTS.split())
+
+_INT = 0xFFFFFFFF
+_ORDERS = {
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 class Host(NamedTuple):
@@ -26,6 +36,18 @@ class Comparison(NamedTuple):
     mask: int
     relation: str
     value: int
+
+    def __str__(self) -> str:
+        mask = "" if self.mask & _INT == _INT else f"&{self.mask:#x}"
+        return f"{self.argument}{mask}{self.relation}{self.value:#x}"
+
+    def implies(self, other: "Comparison") -> bool:
+        """False where it cannot tell. The upper half of an argument is taken to be 0."""
+        if self.argument != other.argument or self.relation != "=":
+            return self == other
+        if other.mask & _INT & ~self.mask:
+            return False
+        return bool(_ORDERS.get(other.relation, operator.eq)(self.value & other.mask, other.value))
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,17 @@ def test_a_repeated_index_means_either():
     assert sorted(map(len, read(TEXT).allowed["socket"])) == [1, 1]
 
 
+@pytest.mark.parametrize(("family", "added"), [(2, []), (40, ["socket(0=0x28)"])])
+def test_only_arguments_beyond_the_other_sides_are_added(family, added):
+    def allowing(**terms):
+        entry = {"name": "socket", "action": "SCMP_ACT_ALLOW", "args": [terms]}
+        return read(json.dumps({"defaultAction": "SCMP_ACT_KILL", "syscalls": [entry]}))
+
+    below, one = allowing(op="SCMP_CMP_LT", value=38), allowing(op="SCMP_CMP_EQ", value=family)
+    (change,) = compare(below, one)
+    assert FAILURES["added"](change) == added and change.removed == ["socket(0<0x26)"]
+
+
 def test_a_deny_list_a_bundle_and_no_filter():
     denying = {
         "defaultAction": "SCMP_ACT_ALLOW",
