@@ -30,7 +30,7 @@ def _card(program: Program, name: str, phase: Phase) -> Html:
         if t.phase == name
     ]
     facts = {
-        "dangerous": str(sum(is_dangerous(phase, call) for call in phase.calls)),
+        "dangerous": str(sum(is_dangerous(phase, call) for call in phase.possible)),
         "of transitions": f"{density(phase):.0%}",
         "origins a call": f"{origins_per_call(phase):.1f}",
     }
@@ -63,11 +63,14 @@ def _danger(danger: Danger) -> Html:
         "summary",
         tag("code.risk", danger.call, " with PROT_EXEC" * is_memory),
         (tag("span.chip", phase) for phase in danger.phases),
-        tag("span.route", route),
+        tag("span.route", "can make memory executable" if is_memory else route),
     )
     if chain:
-        caveat = " It is the shortest to this call, whatever its protection flags." * is_memory
-        body = [tag("p.note", f"In {danger.phases[-1]}.{caveat}"), tag("ol", map(_frame, chain))]
+        body = [tag("p.note", f"In {danger.phases[-1]}:"), tag("ol", map(_frame, chain))]
+    elif is_memory:
+        body = [
+            tag("p.note", "Analysis could not rule out PROT_EXEC, which a loader or a JIT needs.")
+        ]
     elif chain is None:
         body = [tag("p.note", "The files were missing or had changed, so no chain is known.")]
     else:

@@ -9,6 +9,7 @@ from syslace.pipeline.explanation import Frame, explain
 from syslace.policy.danger import is_dangerous
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile, Program
+from syslace.policy.syscalls import EXECUTABLE_MEMORY
 
 __all__ = ["Danger", "dangers"]
 
@@ -16,7 +17,10 @@ _LOG = logging.getLogger("syslace")
 
 
 class Danger(NamedTuple):
-    """`chain` holds for the last of `phases`. It is None if the files cannot be analyzed."""
+    """`chain` holds for the last of `phases`. It is None if the files cannot be analyzed.
+
+    Executable memory has none: the shortest chain to `mmap` is seldom one that maps code.
+    """
 
     call: str
     phases: list[str]
@@ -31,8 +35,9 @@ def dangers(profile: Profile, program: Program) -> Iterator[Danger]:
     alone, is_readable = replace(profile, programs=(program,), recipe=recipe), True
     for call in sorted({name for phase in program.phases.values() for name in phase.possible}):
         if phases := [name for name, phase in program.phases.items() if is_dangerous(phase, call)]:
+            is_wanted = is_readable and call not in EXECUTABLE_MEMORY
             try:
-                chain = explain(alone, call, phases[-1]).chain if is_readable else None
+                chain = explain(alone, call, phases[-1]).chain if is_wanted else None
             except SyslaceError as error:
                 _LOG.warning(f"the report has no chains of calls for {program.path}: {error}")
                 chain, is_readable = None, False
