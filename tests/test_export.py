@@ -24,6 +24,9 @@ syscall = "getsid"
 [[deny]]
 syscall = "getsid"
 args = { 0 = 77 }
+[[allow]]
+syscall = "socket"
+args = { 0 = 1 }
 [[deny]]
 syscall = "execve"
 [[deny]]
@@ -40,7 +43,7 @@ def subject(program, tmp_path_factory):
     binary, generated = program("exported.c", "-static")
     folder, profile = tmp_path_factory.mktemp("export"), load_profile(generated)
     calls = dict(profile.programs[0].phases["main"].calls)
-    for name in ("faccessat2", "mkdir", "getpriority"):
+    for name in ("faccessat2", "mkdir", "getpriority", "socket"):
         calls.pop(name, None)
     program = replace(profile.programs[0], phases={"main": Phase(calls)})
     save_profile(replace(profile, programs=(program,)), folder / "profile.json")
@@ -182,6 +185,7 @@ def test_the_drop_in_takes_back_what_systemd_adds(export):
     added = set(succeed("systemd-analyze", "syscall-filter", "@default").stdout.split())
     assert added & NUMBERS.keys() - {"uretprobe", "uprobe"} <= named
     assert {"clone3:ENOSYS", "faccessat2:ENOSYS", "sync:EPERM"} <= named
+    assert "RestrictAddressFamilies=AF_UNIX" in lines
 
 
 def test_bad_requests_are_refused(subject):

@@ -1,0 +1,15 @@
+"""The commands that a page of the manual shows."""
+
+import re
+import textwrap
+
+from support import REPOSITORY
+
+
+def sections(page):
+    """Each heading's indented blocks, as one script."""
+    parts = re.split(r"(?m)^#+ (.*)\n", (REPOSITORY / "docs" / page).read_text())
+    return {
+        title: textwrap.dedent("".join(re.findall(r"(?m)^    .*\n", text)))
+        for title, text in zip(parts[1::2], parts[2::2], strict=True)
+    }
