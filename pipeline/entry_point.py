@@ -195,8 +195,8 @@ class _Search:
         """Returns the program that the command ends up as."""
         if not words:
             return None
-        if _OWN_ARGUMENTS.fullmatch(words[0]):
-            self.runs_arguments |= replaces
+        if replaces and _OWN_ARGUMENTS.fullmatch(words[0]):
+            self.runs_arguments = True
             return None
         became = None
         for path in self._files(words[0], script):
@@ -232,4 +232,7 @@ class _Search:
                 became = became or self._start(words[position:], script, shell, replaces)
                 for path in paths:
                     self.add(path, shell)
+        if replaces and became is None and not any(map(_OWN_ARGUMENTS.fullmatch, words)):
+            for word in (word for word in words if "$" in word):
+                self.unresolved.setdefault(script, {})[word[:100]] = None
         return became

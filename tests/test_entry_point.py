@@ -62,6 +62,8 @@ def test_what_cannot_be_read_is_reported(behind, caplog):
     assert behind('for f in /d/*; do "$f"; done\nexec "$@"') == ["sh"]
     assert "runs $f" in caplog.text and "CMD" in caplog.text
     assert behind('exec "$@"', "app") == ["app", "sh"]
+    assert behind('"$@"\nexec gosu nobody "$SERVER"') == ["gosu", "sh"]
+    assert "runs $@, $SERVER" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ def test_an_export_differs_from_its_profile_by_the_runtimes_calls(tmp_path):
 
 
 if MOBY.exists():
-    # The sample is no part of the project.
+    # The sample is no part of the project, so a skip for want of it would fail CI.
     def test_what_ours_removes_from_dockers_default():
         result = syslace("diff", MOBY, OURS, "--fail-on", "dangerous")
         assert (result.returncode, result.stderr) == (0, "")
