@@ -98,7 +98,7 @@ def test_an_output_that_cannot_be_written(tmp_path):
         syslace("generate", "cat", "-o", tmp_path / "no" / "p.json"), "cannot write"
     )
     copy = shutil.copy("/usr/bin/cat", tmp_path)
-    assert_one_line_error(syslace("generate", copy, "-o", copy), "the program itself")
+    assert_one_line_error(syslace("generate", copy, "-o", copy), "one of the inputs")
     assert Path(copy).read_bytes() == CAT
 
 
