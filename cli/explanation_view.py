@@ -7,6 +7,8 @@ from syslace.pipeline.explanation import Explanation
 from syslace.policy.errors import first_few, printable
 from syslace.policy.evaluator import answers_enosys
 from syslace.policy.profile import EVIDENCE, Call
+from syslace.policy.rules import Deny
+from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import ALWAYS_ALLOWED, ALWAYS_ENOSYS, IO_URING, NUMBERS
 
 __all__ = ["as_text"]
@@ -23,7 +25,8 @@ _ORIGINS_NAMED = 5
 
 
 def as_text(explanation: Explanation) -> str:
-    lines = [*_standing(explanation), ""]
+    rules = (f"  Your rule: {describe_rule(rule)}" for rule in explanation.rules)
+    lines = [*_standing(explanation), *rules, ""]
     if explanation.phase is None:
         lines += _how_to_allow(explanation)
     else:
@@ -57,7 +60,7 @@ def _why(explanation: Explanation, call: Call) -> Iterator[str]:
     elif explanation.call == "restart_syscall":
         yield "The kernel makes this call by itself, to resume a wait after a stop."
     else:
-        yield "No chain of calls leads to it: a traced run made it, or it was added by hand."
+        yield "No chain of calls leads to it: a traced run made it, or a rule allows it."
     for number, frame in enumerate(explanation.chain, 1):
         where = f"{frame.function} ({frame.place})" if frame.function else str(frame.place)
         yield f"  {number:2}. {where}" + (f"  [{note}]" if (note := _REASONS[frame.reason]) else "")
@@ -73,10 +76,13 @@ def _why(explanation: Explanation, call: Call) -> Iterator[str]:
 def _how_to_allow(explanation: Explanation) -> Iterator[str]:
     if explanation.call in ALWAYS_ALLOWED:
         yield "Another tool's probes make this call, and it fails from anywhere else."
+    elif any(isinstance(rule, Deny) and not rule.conditions for rule in explanation.rules):
+        yield "To allow it, make the profile again without that rule."
     elif explanation.call in IO_URING:
-        yield "io_uring bypasses every filter and cannot be allowed. Turn it off in the program."
+        yield 'io_uring bypasses every filter. An [[allow]] rule for "io_uring" opens it.'
     else:
         yield "No reachable code makes this call there. To allow it, make the profile again:"
         yield "  - with --library PATH, if a plug-in makes it;"
         yield "  - with --exec PATH, if a child program makes it;"
-        yield "  - with 'syslace learn' and a workload that causes it: what it sees is allowed."
+        yield "  - with 'syslace learn' and a workload that causes it: what it sees is allowed;"
+        yield "  - or with an [[allow]] rule in a --rules file."

@@ -1,10 +1,11 @@
 """Why a profile allows a call, or does not."""
 
-import difflib
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.continuation import Scope
 from syslace.analyzer.root import Root
 from syslace.analyzer.witness import Link, Reason, chain_to
 from syslace.analyzer.x86_listing import listing
@@ -12,8 +13,10 @@ from syslace.pipeline.assembly import analyze
 from syslace.pipeline.staleness import changed_files
 from syslace.pipeline.triggers import scopes_after
 from syslace.pipeline.union import files_of
-from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import Origin, Profile, Program
+from syslace.policy.errors import SyslaceError, suggestion
+from syslace.policy.families import selectors_of
+from syslace.policy.profile import Origin, Profile, Program, Recipe, Trigger
+from syslace.policy.rules import Rule
 from syslace.policy.syscalls import NAMES, NUMBERS
 
 __all__ = ["Explanation", "Frame", "explain"]
@@ -37,6 +40,8 @@ class Explanation:
     asked: list[str]
     phase: str | None = None
     chain: list[Frame] = field(default_factory=list)
+    # The user's rules that cover the call in those phases.
+    rules: list[Rule] = field(default_factory=list)
 
 
 def explain(profile: Profile, call: str, phase: str | None) -> Explanation:
@@ -47,6 +52,12 @@ def explain(profile: Profile, call: str, phase: str | None) -> Explanation:
         if phase is None or phase in program.phases
     ]
     for explanation in candidates:
+        explanation.rules = [
+            rule
+            for rule in profile.rules
+            if rule.phase in (None, *explanation.asked)
+            and any(selector.syscall == call for _, selector in selectors_of(rule))
+        ]
         phases = explanation.program.phases
         # The last phase is the one that a process lives in.
         if allowing := [name for name in explanation.asked if call in phases[name].possible]:
@@ -61,8 +72,7 @@ def _call_named(text: str) -> str:
         NAMES.get(int(text), text) if text.isascii() and text.isdigit() and len(text) < 9 else text
     )
     if name not in NUMBERS:
-        close = difflib.get_close_matches(name, NUMBERS, n=1)
-        remedy = f"did you mean {close[0]}?" if close else "'syslace show' lists the names"
+        remedy = suggestion(name, NUMBERS) or "'syslace show' lists the names"
         raise SyslaceError(f"{text} is not an x86-64 system call; {remedy}")
     return name
 
@@ -78,11 +88,26 @@ def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Fr
     was_traced = any(
         "seen" in c.evidence for p in program.phases.values() for c in p.calls.values()
     )
-    analysis = analyze(program.path, profile.recipe, files[1:] if was_traced else ())
-    scope = scopes_after(analysis, program.triggers).get(phase, analysis.whole)
+    builds = tuple(profile.files[path] for path in files)
+    seen_files = files[1:] if was_traced else ()
+    analysis, scopes = _analyzed(program.path, profile.recipe, seen_files, program.triggers, builds)
+    scope = scopes.get(phase, analysis.whole)
     links = chain_to(analysis, scope, call)
     numbered = {witness for site in analysis.sites for witness in site.calls.get(call, ())}
     return [_frame(analysis, link, link is links[-1] or link.exit in numbered) for link in links]
+
+
+# A report asks about several calls of one program.
+@functools.lru_cache(1)
+def _analyzed(
+    path: str,
+    recipe: Recipe,
+    seen_files: tuple[str, ...],
+    triggers: tuple[Trigger, ...],
+    _builds: tuple[str, ...],
+) -> tuple[Analysis, dict[str, Scope]]:
+    analysis = analyze(path, recipe, seen_files)
+    return analysis, scopes_after(analysis, triggers)
 
 
 def _frame(analysis: Analysis, link: Link, with_listing: bool) -> Frame:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar
 
-from syslace.policy.errors import SyslaceError
+from syslace.policy.errors import SyslaceError, suggestion
 
 __all__ = ["Damage", "Format", "field", "is_path", "items", "known", "optional", "require", "words"]
 
@@ -89,7 +89,9 @@ def words(parent: object, key: str, bits: int = 32) -> tuple[int, ...]:
 
 def known(names: Collection[str], allowed: Collection[str], what: str) -> None:
     for name in names:
-        require(name in allowed, f"unknown {what} {name[:200]!r}")
+        if name not in allowed:
+            advice = suggestion(name, allowed)
+            raise Damage(f"unknown {what} {name[:200]!r}" + (f" ({advice})" if advice else ""))
 
 
 def is_path(text: str) -> bool:

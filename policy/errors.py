@@ -1,9 +1,9 @@
 """The one error type that users see, and helpers for the text of messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
-__all__ = ["SyslaceError", "first_few", "printable"]
+__all__ = ["SyslaceError", "first_few", "printable", "suggestion"]
 
 _T = TypeVar("_T")
 
@@ -15,6 +15,16 @@ class SyslaceError(Exception):
 def printable(text: str) -> str:
     """Escape what could break a line or drive a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def suggestion(text: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    """The "did you mean" for a misspelt name, if a known one is close."""
+    # Only an error needs it, and `run` should start fast.
+    import difflib
+
+    by_folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(text[:100].lower(), by_folded, n=1, cutoff=cutoff)
+    return f"did you mean {by_folded[close[0]]!r}?" if close else None
 
 
 def first_few(items: Sequence[_T], limit: int, describe: Callable[[_T], str] = str) -> str:

@@ -1,12 +1,13 @@
 """JSON that people write, read so that each fault can be given with its line."""
 
-import difflib
 import json
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-__all__ = ["Fault", "Members", "Text", "choice", "members", "parse_json", "suggestion"]
+from syslace.policy.errors import suggestion
+
+__all__ = ["Fault", "Members", "Text", "choice", "members", "parse_json"]
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
 _ODD_SPACES = str.maketrans(dict.fromkeys("\u00a0\u202f\u3000\f\ufeff\u200b\x1a", " "))
@@ -56,12 +57,6 @@ def _located(value: object, lines: Iterator[int]) -> Any:
     if isinstance(value, Members):
         return Members((_located(key, lines), _located(item, lines)) for key, item in value)
     return [_located(item, lines) for item in value] if isinstance(value, list) else value
-
-
-def suggestion(text: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
-    by_folded = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(text[:100].lower(), by_folded, n=1, cutoff=cutoff)
-    return f"did you mean {by_folded[close[0]]!r}?" if close else None
 
 
 def choice(text: Text, known: Collection[str], what: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from syslace.policy.errors import SyslaceError, first_few
+from syslace.policy.errors import SyslaceError, first_few, suggestion
 from syslace.policy.located_json import (
     Fault,
     Members,
@@ -14,7 +14,6 @@ from syslace.policy.located_json import (
     choice,
     members,
     parse_json,
-    suggestion,
 )
 from syslace.policy.oci import Comparison, Host, OciProfile
 from syslace.policy.syscalls import NUMBERS

@@ -115,6 +115,7 @@ def test_check_replays_a_trace():
     denied = syslace("check", "ruled.json", "early.trace")
     assert denied.returncode == 1
     assert f"denied: mkdir in init of {Path.cwd()}/server (set)" in denied.stdout
+    assert "without that rule" in succeed(SYSLACE, "explain", "ruled.json", "mkdir").stdout
 
 
 def test_check_agrees_with_run_on_a_start_that_was_not_traced():
