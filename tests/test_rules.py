@@ -75,6 +75,12 @@ def test_a_call_that_signals_restart_counts_once(ruled):
     assert ruled(rules, "restarts") == (["ok", "EPERM"], ["limit"])
 
 
+@pytest.mark.parametrize("name", ["poll", "epoll_wait"])
+def test_a_wait_that_ignored_signals_cut_short_counts_exactly_once(ruled, name):
+    rules = f'[[limit]]\nsyscall = "{name}"\ncount = 2'
+    assert ruled(rules, name) == (["ok", "ok", "EPERM"], ["limit"])
+
+
 def test_deny_covers_every_form_whatever_an_arguments_upper_half(ruled, tmp_path):
     rules = '[[deny]]\nsyscall = "openat"\nargs = { 0 = -100, 2 = { mask = 0x40, value = 0x40 } }'
     assert ruled(rules, "opens") == ([*["EPERM"] * 4, "ENOSYS", "ok"], ["deny"] * 4)

@@ -97,8 +97,8 @@ static void take_turn(struct task *task, bool is_restart)
 	const struct plan_rule *rule;
 
 	/* That resumes a sleep, under the rules of the call that began it. */
-	if (task->call.nr == SYS_restart_syscall && task->interrupted.ip == task->call.ip)
-		task->call = task->interrupted;
+	if (task->call.nr == SYS_restart_syscall && task->paused.ip == task->call.ip)
+		task->call = task->paused;
 	rule = turns_ask(task, &task->call, is_restart && task->waited_since ? task->waited_since : timer_now());
 	if (is_restart)
 		task->waited_since = 0;
@@ -111,7 +111,7 @@ static void enforce(struct task *task)
 {
 	struct violation seen = about_current_call(task);
 	const struct plan_rule *rule = rules_denying(seen.phase, &seen.call);
-	/* A call that a signal made the kernel start again is still one call. */
+	/* A call that starts again after a signal is still one call. */
 	bool is_restart = !memcmp(&seen.call, &task->interrupted, sizeof(seen.call));
 	int error;
 
@@ -188,16 +188,24 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 		enforce(task);
 }
 
+/* After EINTR it is the supervisor that starts a wait again. */
+static bool may_start_again(long result)
+{
+	return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND);
+}
+
 static void on_exit_from_call(struct task *task, long result)
 {
 	struct process *process = task->process;
 
-	waits_on_exit(task, result);
+	result = waits_on_exit(task, result);
 	if (process->injector == task) {
 		inject_finish(task, result);
 	} else if (task->answer) {
 		registers_answer(task);
-	} else if (task->state->held && result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) {
+	} else if (task->state->held && result == -ERESTART_RESTARTBLOCK) {
+		task->paused = task->call;
+	} else if (task->state->held && may_start_again(result)) {
 		task->interrupted = task->call;
 		task->waited_since = 0;
 	} else if (task->maps_code && !ranges_refresh(task)) {

@@ -81,6 +81,8 @@ struct task {
 	/* The last held call that a signal cut short, and since when it had waited for its turn. */
 	struct call interrupted;
 	__u64 waited_since;
+	/* The last held call that the kernel left for restart_syscall to resume. */
+	struct call paused;
 	/* The last call that was refused as out of order, and the row that it could not follow. */
 	__u32 refused_nr, before_refusal;
 	/* A signal that had no handler when it stopped in the supervisor. */

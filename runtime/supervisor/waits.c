@@ -107,7 +107,7 @@ void waits_on_entry(struct task *task)
 		timer_wake_by(task->wait.deadline);
 }
 
-void waits_on_exit(struct task *task, long result)
+long waits_on_exit(struct task *task, long result)
 {
 	struct wait *wait = &task->wait;
 
@@ -116,9 +116,11 @@ void waits_on_exit(struct task *task, long result)
 	} else if (timer_now() < wait->deadline) {
 		wait->stage = WAIT_INTERRUPTED;
 	} else {
-		SET_REGISTER(task, rax, wait->result);
+		result = wait->result;
+		SET_REGISTER(task, rax, result);
 		wait->stage = WAIT_NONE;
 	}
+	return result;
 }
 
 static void end_if_due(struct task *task)

@@ -10,7 +10,8 @@
 /* At a stop for a signal. 0 stands for one that will not be delivered. */
 void waits_on_signal(struct task *task, int signal);
 void waits_on_entry(struct task *task);
-void waits_on_exit(struct task *task, long result);
+/* Returns what the call is to end with. */
+long waits_on_exit(struct task *task, long result);
 void waits_on_timer(void);
 
 #endif

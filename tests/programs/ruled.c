@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -144,6 +145,19 @@ static void pester(void)
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 30000 }, { 0, 30000 } }, NULL);
 }
 
+/* Under ptrace even an ignored signal cuts a wait short. The three calls have the same registers. */
+static void wait_thrice(long nr)
+{
+	struct epoll_event event;
+	long first = nr == SYS_poll ? 0 : epoll_create1(0);
+
+	pester();
+	signal(SIGALRM, SIG_IGN);
+	for (int i = 0; i < 3; i++)
+		tell(nr == SYS_poll ? syscall(SYS_poll, first, 0l, 100l, 0l, 0l, 0l) :
+				      syscall(SYS_epoll_wait, first, &event, 1l, 100l, 0l, 0l));
+}
+
 __attribute__((noipa)) void *make_one_folder(void *unused)
 {
 	tell(mkdir("made", 0750));
@@ -162,6 +176,8 @@ int main(int argc, char **argv)
 		steadily();
 	if (!strcmp(name, "restarts"))
 		start_ticking(), tell(read_byte()), tell(read_byte());
+	if (!strcmp(name, "poll") || !strcmp(name, "epoll_wait"))
+		wait_thrice(name[0] == 'p' ? SYS_poll : SYS_epoll_wait);
 	if (!strcmp(name, "opens"))
 		open_with_odd_halves();
 	if (!strcmp(name, "blocked") || !strcmp(name, "pestered"))
