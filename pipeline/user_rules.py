@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from syslace.policy.errors import SyslaceError
-from syslace.policy.families import selectors_of
+from syslace.policy.families import relatives_of, selectors_of
 from syslace.policy.profile import ArgumentRule, Call, Phase, Profile
 from syslace.policy.rules import Allow, Condition, Deny, Rule, Rules, in_phase, join_rules
 from syslace.policy.rules_form import describe_rule
@@ -115,10 +115,22 @@ def _remarks(rule: Rule, before: Profile, after: Profile) -> Iterator[str]:
         yield f"has no effect: the profile has no phase {rule.phase}"
     elif isinstance(rule, Allow):
         yield from _remarks_on_allow(rule, old, new)
+    elif ways := _ways_around(rule, after):
+        yield f"does not cover {', '.join(ways)}, which can do the same; write a rule for that too"
     elif not isinstance(rule, Deny) and all(names.isdisjoint(phase.possible) for phase in new):
         yield "has no effect: the profile does not allow the call; add an [[allow]] rule"
     elif names & VDSO_FALLBACKS:
         yield "does not cover the calls that the vDSO answers without entering the kernel"
+
+
+def _ways_around(rule: Rule, profile: Profile) -> list[str]:
+    """The allowed relatives of the rule's calls that no rule of its kind covers."""
+    relatives = {name for _, s in selectors_of(rule) for name in relatives_of(s.syscall)}
+    if not relatives:
+        return []
+    alike = (r for r in profile.rules if r.kind == rule.kind and r.phase in (None, rule.phase))
+    relatives -= {selector.syscall for other in alike for _, selector in selectors_of(other)}
+    return sorted(relatives & {name for p in _phases_under(rule, profile) for name in p.possible})
 
 
 def _remarks_on_allow(rule: Allow, old: list[Phase], new: list[Phase]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from syslace.policy.rules import Allow, Condition, Rule, Serialize
 from syslace.policy.syscalls import NEWER_FORMS, OPAQUE_FORMS
 
-__all__ = ["Selector", "covered", "hidden_by", "selectors_of"]
+__all__ = ["Selector", "covered", "hidden_by", "relatives_of", "selectors_of"]
 
 # A form lists its arguments, and then what it takes for granted. `flags=1/3` means that it acts as
 # if flags were 1, and that only the bits 3 tell it from the family's other forms.
@@ -43,6 +43,21 @@ inotify_init | inotify_init1 flags
 epoll_create size | epoll_create1 flags
 init_module image size options | finit_module fd options flags
 kexec_load entry count segments flags | kexec_file_load fd initrd size line file_flags
+"""
+# Calls that can do one job, but that each do more, or keep the deciding argument in memory. A rule
+# that covered them all would refuse what it does not name: glibc's getrlimit is prlimit64 too.
+_RELATIVES = """
+stat lstat newfstatat statx | fstat newfstatat statx | getdents getdents64 | chdir fchdir
+getrlimit prlimit64 | setrlimit prlimit64 | nanosleep clock_nanosleep | alarm setitimer
+select pselect6 | poll ppoll | epoll_wait epoll_pwait epoll_pwait2 | wait4 waitid
+semop semtimedop | io_getevents io_pgetevents | mlock mlock2 mlockall | close close_range
+kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal
+sendto sendmsg sendmmsg | recvfrom recvmsg recvmmsg | utime utimes futimesat utimensat
+setuid setreuid setresuid setfsuid | setgid setregid setresgid setfsgid
+setxattr lsetxattr fsetxattr setxattrat | getxattr lgetxattr fgetxattr getxattrat
+removexattr lremovexattr fremovexattr removexattrat | listxattr llistxattr flistxattr listxattrat
+settimeofday clock_settime adjtimex clock_adjtime | sched_setscheduler sched_setparam sched_setattr
+mount fsmount move_mount mount_setattr
 """
 _AT_FDCWD = -100 & 0xFFFFFFFF
 # For an argument that a form neither has nor mentions. Any other is 0.
@@ -120,6 +135,12 @@ def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
         for selector in covered(name)
         if selector.syscall == name or selector.syscall not in rule.syscalls
     ]
+
+
+def relatives_of(syscall: str) -> set[str]:
+    """Other calls that can do its job, and that a rule on it does not cover."""
+    groups = [group.split() for line in _RELATIVES.splitlines() for group in line.split("|")]
+    return {name for group in groups if syscall in group for name in group} - {syscall}
 
 
 def hidden_by(rules: Iterable[Rule]) -> set[str]:

@@ -182,8 +182,10 @@ def _conditions(name: str, table: object) -> tuple[Condition, ...]:
             raise RuleFault(f"argument {index} of {name} {fault}; count from 0", "args")
         terms = terms if isinstance(terms, dict) else {"value": terms}
         terms = _members(terms, ("mask", "value"), "an argument")
+        if "value" not in terms:
+            raise RuleFault("an argument needs a value; write { mask = 4, value = 4 }", "args")
         mask = _number(terms.get("mask", _WORD), "mask", 1, _WORD) & argument_mask(name, index)
-        value = _number(terms.get("value"), "a value in args", -(1 << 31), _WORD) & _WORD
+        value = _number(terms["value"], "a value in args", -(1 << 31), _WORD) & _WORD
         if value & ~mask or not mask:
             advice = "so no call would match; mend the value or the mask"
             raise RuleFault(f"{value:#x} does not fit the mask {mask:#x}, {advice}", "args")

@@ -15,6 +15,7 @@ from support import (
     VIOLATION,
     assert_one_line_error,
     execute,
+    generate,
     read_log,
     show,
     started,
@@ -85,6 +86,18 @@ def test_deny_covers_every_form_whatever_an_arguments_upper_half(ruled, tmp_path
     rules = '[[deny]]\nsyscall = "openat"\nargs = { 0 = -100, 2 = { mask = 0x40, value = 0x40 } }'
     assert ruled(rules, "opens") == ([*["EPERM"] * 4, "ENOSYS", "ok"], ["deny"] * 4)
     assert not (tmp_path / "made").exists()
+
+
+def test_a_rule_that_misses_the_call_which_libc_makes_gets_a_warning(tmp_path):
+    profile = generate("/bin/sleep", tmp_path / "p.json")
+
+    def sleep_without(*names):
+        (tmp_path / "rules").write_text("".join(f'[[deny]]\nsyscall = "{n}"\n' for n in names))
+        result = syslace("run", profile, "--rules", tmp_path / "rules", "--", "sleep", "0.01")
+        return result.returncode, "does not cover clock_nanosleep" in result.stderr
+
+    assert sleep_without("nanosleep") == (0, True)
+    assert sleep_without("nanosleep", "clock_nanosleep") == (1, False)
 
 
 def test_a_rule_can_kill_and_takes_every_thread_with_it(ruled, tmp_path):

@@ -64,6 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(save, tmp_path):
         ("{ 0 = 1 }", "{ 5 = 1 }", "line 4: argument 5 of keyctl is not there"),
         ("{ 0 = 1 }", "{ 0 = 0x100000000 }", "line 4: a value in args cannot be"),
         ('"keyctl"', '"open"', "line 4: argument 0 of open is a text"),
+        (", value = 4", "", "line 14: an argument needs a value"),
         ("value = 4", "value = 5", "line 14: 0x5 does not fit the mask"),
         ('"ftruncate"', '"mremap"', "line 22: .* two different calls"),
         ('"keyctl"', "keyctl", "not valid TOML: .*line 3"),

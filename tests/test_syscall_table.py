@@ -1,7 +1,7 @@
 import ctypes
 
 from syslace.policy import syscalls
-from syslace.policy.families import Selector, covered
+from syslace.policy.families import Selector, covered, relatives_of
 from syslace.policy.rules import Condition
 
 
@@ -28,6 +28,7 @@ def test_each_form_in_a_family_has_its_calls_arguments():
     for name, letters in syscalls.SIGNATURES.items():
         for form in covered(name):
             assert form.syscall in syscalls.NUMBERS
+        assert relatives_of(name) <= syscalls.NUMBERS.keys() - {f.syscall for f in covered(name)}
         for index in range(len(letters)):
             assert Selector(name, (Condition(index, 1, 1),)) in covered(
                 name, [Condition(index, 1, 1)]
