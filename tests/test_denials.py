@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -16,11 +18,13 @@ from support import (
     compile_program,
     execute,
     generate,
+    machine,
     read_log,
     succeed,
     syslace,
 )
-from support.editing import without
+from support.editing import with_calls, without
+from syslace.policy.profile import ArgumentRule
 from syslace.policy.profile_file import load_profile, save_profile
 
 
@@ -70,6 +74,41 @@ def test_a_flood_neither_fills_the_log_nor_hides_another_violation(lacking, tmp_
     ]
     assert len(result.stderr.splitlines()) < 20
     assert "of 5001 violations, 4000 were too many" in result.stderr
+
+
+def save_changed(profile, path, name, **changes):
+    save_profile(with_calls(profile, lambda c: c | {name: replace(c[name], **changes)}), path)
+
+
+def test_a_flood_of_argument_values_hides_no_other_violation(program, tmp_path):
+    binary, whole = program("ruled.c")
+    one_mode = (ArgumentRule(1, 0xFFFF, frozenset([0xFFFF])),)
+    save_changed(without(load_profile(whole), "rmdir"), tmp_path / "p", "mkdir", arguments=one_mode)
+    options = ["--on-violation", "errno", "--log", "log"]
+    result = syslace("run", "p", *options, "--", binary, "modes", cwd=tmp_path)
+    assert read_log(tmp_path / "log")[-1]["syscall"] == "rmdir"
+    assert 'rmdir("made")' in result.stderr
+
+
+def test_each_rule_that_one_instruction_breaks_is_explained(program, tmp_path):
+    binary, profile = program("ruled.c")
+    rules = (f'[[deny]]\nsyscall = "mkdir"\nargs = {{ 1 = {mode} }}\n' for mode in (0, 1))
+    (tmp_path / "rules").write_text("".join(rules))
+    result = syslace("run", profile, "--rules", "rules", "--", binary, "modes", cwd=tmp_path)
+    assert re.findall(r"args = { 1 = (\d) }", result.stderr) == ["0", "1"]
+
+
+def test_the_count_includes_violations_that_came_too_fast_to_report(program, tmp_path):
+    machine.require_ebpf()
+    binary, whole = program("ruled.c")
+    profile = load_profile(whole)
+    others = frozenset(profile.programs[0].phases["main"].calls) - {"getsid"}
+    save_changed(profile, tmp_path / "p", "getsid", successors=others)
+    options = ["--backend", "ebpf", "--audit", "--stats", "stats"]
+    result = succeed(SYSLACE, "run", "p", *options, "--", binary, "storm", cwd=tmp_path)
+    counted = json.loads((tmp_path / "stats").read_text())
+    assert counted["violations"] == 199_999 or counted["filter_skips"]
+    assert f"of {counted['violations']} violations" in result.stderr
 
 
 def test_a_log_that_nobody_reads_does_not_stall_the_program(lacking):

@@ -174,6 +174,6 @@ void backend_collect(void)
 void backend_close(void)
 {
 	backend_collect();
-	if (shared->lost_reports)
-		say("warning: %llu violations came too fast to be reported", shared->lost_reports);
+	statistics.violations += shared->lost_reports;
+	statistics.left_out += shared->lost_reports;
 }

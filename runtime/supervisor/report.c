@@ -15,11 +15,14 @@
 #define MAX_CASES 2000
 #define MAX_REPEATS_OF_A_CASE 1000
 #define MAX_REPEATS 10000
+#define MAX_VARIANTS 32
 #define SLOTS 4096
 
 /* Violations of one rule, by one call, from one instruction. */
 struct violation_case {
 	__u64 key, count;
+	/* How many of its argument values have a case of their own. */
+	int variants;
 	struct place place;
 };
 
@@ -30,7 +33,7 @@ static const char *const kinds[] = {
 };
 
 static struct violation_case *slots[SLOTS];
-static __u64 cases, repeats, explained, left_out;
+static __u64 cases, repeats, explained;
 
 static __u64 mix(__u64 hash, __u64 value)
 {
@@ -47,8 +50,8 @@ static __u64 key_of(const struct report *report)
 
 	for (const char *at = report->image; at && *at; at++)
 		key = mix(key, *at);
-	for (int i = 0; violation->verdict == VERDICT_ARGUMENT && i < 6; i++)
-		key = mix(key, call->args[i] & plan_rule_for(violation->phase, call->nr)->masks[i]);
+	if (report->rule)
+		key = mix(key, report->rule - plan.user_rules.items);
 	if (violation->verdict == VERDICT_FLOW)
 		key = mix(key, violation->previous);
 	if (violation->verdict == VERDICT_UNSEEN)
@@ -57,19 +60,43 @@ static __u64 key_of(const struct report *report)
 	return range ? mix(mix(key, range->file), call->ip - range->bias) : mix(key, call->ip);
 }
 
-/* NULL once there are too many. */
-static struct violation_case *case_of(__u64 key)
+static size_t slot_of(__u64 key)
 {
 	size_t at = key % SLOTS;
 
 	while (slots[at] && slots[at]->key != key)
 		at = (at + 1) % SLOTS;
+	return at;
+}
+
+/* NULL once there are too many. */
+static struct violation_case *case_at(__u64 key)
+{
+	size_t at = slot_of(key);
+
 	if (!slots[at] && cases < MAX_CASES) {
 		slots[at] = allocate(1, sizeof(**slots));
 		slots[at]->key = key;
 		cases++;
 	}
 	return slots[at];
+}
+
+/* Each argument value needs its own remedy, but one instruction must not use up all the cases. */
+static struct violation_case *case_of(const struct report *report)
+{
+	const struct violation *violation = report->violation;
+	__u64 key = key_of(report);
+	struct violation_case *general = case_at(key);
+
+	if (!general || violation->verdict != VERDICT_ARGUMENT)
+		return general;
+	for (int i = 0; i < 6; i++)
+		key = mix(key, violation->call.args[i] & plan_rule_for(violation->phase, violation->call.nr)->masks[i]);
+	if (!slots[slot_of(key)] && general->variants == MAX_VARIANTS)
+		return general;
+	general->variants += !slots[slot_of(key)];
+	return case_at(key);
 }
 
 static void fill_in_names(struct report *report)
@@ -90,14 +117,14 @@ static void fill_in_names(struct report *report)
 static void publish(struct report *report)
 {
 	const struct violation *violation = report->violation;
-	struct violation_case *known = case_of(key_of(report));
+	struct violation_case *known = case_of(report);
 	bool is_first = known && !known->count++, is_tolerated = violation->verdict == VERDICT_UNSEEN;
 	bool kills = report->outcome == OUTCOME_KILLED_BEFORE || report->outcome == OUTCOME_KILLED_AFTER;
 
 	statistics.violations += !is_tolerated;
 	if (!known || (!is_first && (is_tolerated || known->count > MAX_REPEATS_OF_A_CASE ||
 				     repeats++ >= MAX_REPEATS))) {
-		left_out += !is_tolerated;
+		statistics.left_out += !is_tolerated;
 		return;
 	}
 	fill_in_names(report);
@@ -135,7 +162,7 @@ void report_exec(const struct task *task, __u32 old_phase, const char *path, enu
 
 void report_close(void)
 {
-	if (left_out)
+	if (statistics.left_out)
 		say("warning: of %llu violations, %llu were too many to report", statistics.violations,
-		    left_out);
+		    statistics.left_out);
 }

@@ -5,7 +5,7 @@
 #include <linux/types.h>
 
 struct statistics {
-	__u64 calls_judged, violations, cache_hits, cache_misses;
+	__u64 calls_judged, violations, left_out, cache_hits, cache_misses;
 };
 
 extern struct statistics statistics;

@@ -195,6 +195,14 @@ int main(int argc, char **argv)
 			mkdir("made", 0755);
 		tell(rmdir("made"));
 	}
+	if (!strcmp(name, "modes")) {
+		for (int mode = 0; mode < 5000; mode++)
+			mkdir("made", mode);
+		tell(rmdir("made"));
+	}
+	if (!strcmp(name, "storm"))
+		for (int i = 0; i < 200000; i++)
+			getsid(0);
 	if (!strcmp(name, "forever"))
 		for (tell(0);;)
 			mkdir("made", 0755);
