@@ -6,7 +6,6 @@ import json
 import os
 import random
 import re
-from dataclasses import replace
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -23,7 +22,7 @@ from support import (
     succeed,
     syslace,
 )
-from support.editing import with_calls, without
+from support.editing import save_changed, without
 from syslace.policy.profile import ArgumentRule
 from syslace.policy.profile_file import load_profile, save_profile
 
@@ -74,10 +73,6 @@ def test_a_flood_neither_fills_the_log_nor_hides_another_violation(lacking, tmp_
     ]
     assert len(result.stderr.splitlines()) < 20
     assert "of 5001 violations, 4000 were too many" in result.stderr
-
-
-def save_changed(profile, path, name, **changes):
-    save_profile(with_calls(profile, lambda c: c | {name: replace(c[name], **changes)}), path)
 
 
 def test_a_flood_of_argument_values_hides_no_other_violation(program, tmp_path):

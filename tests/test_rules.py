@@ -24,7 +24,7 @@ from support import (
     syslace,
     wait_for,
 )
-from support.editing import split_at
+from support.editing import save_changed, split_at
 from syslace.policy.profile_file import load_profile, save_profile
 from syslace.policy.rules import Limit
 from syslace.policy.rules_file import parse_rules
@@ -131,6 +131,21 @@ def test_a_waiter_times_out_even_if_signals_keep_coming(ruled, name, tmp_path):
     printed, logged = ruled(BEHIND_A_READ + 'timeout = "200ms"', name)
     assert (printed[1:], logged) == (["ETIMEDOUT"], ["serialize"])
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("rules", "error", "kind"),
+    [
+        (BEHIND_A_READ + 'timeout = "50ms"', "ETIMEDOUT", "serialize"),
+        ('[[limit]]\nsyscall = "mkdir"\ncount = 0', "EPERM", "limit"),
+    ],
+    ids=["serialize", "limit"],
+)
+def test_any_call_may_follow_one_that_a_rule_refused(program, ruled, rules, error, kind, tmp_path):
+    whole = load_profile(program("ruled.c")[1])
+    profile = save_changed(whole, tmp_path / "p.json", "mkdir", successors=frozenset(["mkdir"]))
+    printed, logged = ruled(rules, "blocked", "--require", "flow", profile=profile)
+    assert (printed[1:], logged) == ([error], [kind])
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

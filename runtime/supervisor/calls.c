@@ -132,10 +132,12 @@ static void enforce(struct task *task)
 		if (seen.verdict >= VERDICT_SET || (seen.verdict == VERDICT_UNSEEN && !task->process->late))
 			report_call(task, &seen, rule, OUTCOME_LET_THROUGH);
 		flow_advance(task, &seen);
-		if ((error = objection_to(task, &seen.call)))
+		if ((error = objection_to(task, &seen.call))) {
 			registers_skip_call(task, error);
-		else
+			flow_refuse(task, &seen);
+		} else {
 			take_turn(task, is_restart);
+		}
 	}
 }
 
@@ -150,6 +152,7 @@ void calls_on_wake(struct task *task)
 		seen.phase = task->turn.phase;
 		report_call(task, &seen, task->turn.rule, OUTCOME_TIMED_OUT);
 		registers_skip_call(task, ETIMEDOUT);
+		flow_refuse(task, &seen);
 	} else {
 		/* Let the signal in. If the thread lives, it asks again, with its clock still running. */
 		task->interrupted = task->call;

@@ -68,8 +68,6 @@ void flow_refuse(struct task *task, const struct violation *seen)
 		task->state->previous = AFTER_REFUSAL;
 		task->before_refusal = seen->previous;
 		task->refused_nr = seen->call.nr;
-	} else if (seen->verdict == VERDICT_LIMIT) {
-		flow_advance(task, seen);
 	} else if (task->state->previous != AFTER_REFUSAL) {
 		task->state->previous = NO_ROW;
 	}

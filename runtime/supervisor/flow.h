@@ -6,7 +6,7 @@
 
 /* Fills in the verdict and the previous call. */
 void flow_judge(struct task *task, struct violation *seen);
-/* The call is made, or fails in a way that the matrix allows for. */
+/* The call has passed the policy. */
 void flow_advance(struct task *task, const struct violation *seen);
 /* The call got an errno, so the program goes on from a place that the matrix may not know. */
 void flow_refuse(struct task *task, const struct violation *seen);

@@ -27,3 +27,9 @@ def with_calls(profile, edit):
 
 def without(profile, *names):
     return with_calls(profile, lambda calls: {n: c for n, c in calls.items() if n not in names})
+
+
+def save_changed(profile, path, name, **changes):
+    """Save the profile with other terms for one call."""
+    save_profile(with_calls(profile, lambda c: c | {name: replace(c[name], **changes)}), path)
+    return path
