@@ -28,7 +28,7 @@ reproduce: all
 
 test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(SERVER_PACKAGES) $(TEST_PACKAGES)
-	pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+	pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: all $(VENV)/.lint
 	ruff check .

@@ -142,6 +142,13 @@ class Linked:
         """Whether the block does nothing but jump through the GOT."""
         return self.kinds[block] == code.JUMP and len(self.instructions_of(block)[0]) <= 11
 
+    def sole_callee(self, call: int) -> int | None:
+        """The one function that a call leads to, past any stub."""
+        callees = list(self.callees[call])
+        if len(callees) == 1 and self.is_stub(callees[0]):
+            callees = list(self.callees[callees[0]])
+        return callees[0] if len(callees) == 1 else None
+
     def references_of(self, block: int) -> Iterable[int]:
         module = self.module_of(block)
         return module.code.references_of(block - module.base)

@@ -12,6 +12,7 @@ __all__ = ["Lookups"]
 
 _FINDERS = ("dlsym", "dlvsym")
 _ONLY_IN_MESSAGES = {"dlmopen", "dlopen", "main", *_FINDERS}
+_NAME_PATTERN = re.compile(r"(?=\w|%s\w)(\w*)%s(\w*)", re.ASCII)
 _IDENTIFIER = re.compile(rb"\0([A-Za-z_]\w+)(?=\0)")
 
 
@@ -28,26 +29,21 @@ class Lookups:
         self.blind: set[int] = set()
         self.found: dict[Target, set[Module]] = {}
 
-    def follow(self, plugin_hosts: set[Module]) -> None:
-        """`plugin_hosts` open files, but never the C library or the program itself."""
+    def follow(self) -> None:
         names = passed_to(self._values, _FINDERS, 1)
         for found in sorted(names, key=lambda found: found.witness):
             self.take(self._linked.definitions(string_of(found)), found.module)
         self.blind = {found.witness for found in names if found.value != 0 and not string_of(found)}
-        handles = passed_to(self._values, _FINDERS, 0)
-        # RTLD_DEFAULT and RTLD_NEXT.
-        named = {found.witness for found in names} - self.blind
-        searchers = {f.module for f in handles if f.value is not None and f.witness not in named}
         finders = set(map(self._linked.module_of, self.blind))
         for module in filter(finders.__contains__, self._linked.modules):
-            self._guess(module, in_c_library=module in searchers or module not in plugin_hosts)
+            self._guess(module)
 
     def follow_private(self, module: Module) -> None:
         """The loader and a static C library have their own dlsym."""
         for name in self._exported(self._reach.strings(module)):
             self.take(self._linked.definitions(name), module)
 
-    def _guess(self, module: Module, in_c_library: bool) -> None:
+    def _guess(self, module: Module) -> None:
         """A name may come from any table in the file, or be built for its own exports."""
         if module not in self._identifiers:
             self._identifiers[module] = _identifiers_in(module.elf)
@@ -55,16 +51,36 @@ class Lookups:
         names = self._identifiers[module] | self._reach.strings(module)
         is_executable = module is self._linked.executable
         if is_executable:
-            exports = module.linkage.exports.items()
-            names.update(name for name, (first, *_) in exports if in_c_library or first.is_function)
+            names.update(module.linkage.exports)
+        else:
+            names |= self._built_for_program(module)
         for name in self._exported(names):
             targets = (
                 target
                 for target in self._linked.definitions(name)
-                if (in_c_library or not target.module.is_c_library)
-                and (is_executable or target.module is not module or not self._logs(target, name))
+                if is_executable or target.module is not module or not self._logs(target, name)
             )
             self.take(targets, module)
+
+    def _built_for_program(self, library: Module) -> set[str]:
+        """The program's exports that a framework may ask for, as "on_%s" or by a given name."""
+        program = self._linked.executable
+        if library.is_c_library:
+            return set()
+        if program not in self._identifiers:
+            self._identifiers[program] = _identifiers_in(program.elf)
+        exports = program.linkage.exports
+        patterns = filter(None, map(_NAME_PATTERN.fullmatch, self._reach.strings(library)))
+        built = {
+            name
+            for before, after in (pattern.groups() for pattern in patterns)
+            for name in exports
+            if name.startswith(before) and name.endswith(after)
+        }
+        given = (name for name in self._identifiers[program] & exports.keys())
+        return built | {
+            n for n in given if not self._logs(Target(program, exports[n][0].address), n)
+        }
 
     def _logs(self, function: Target, name: str) -> bool:
         """Whether a function refers to its own name, which explains why the file holds it."""

@@ -60,6 +60,21 @@ class PointerFlow:
         finally:
             self._steps -= granted - search.steps
 
+    def calls_only_kernel(self, call: int) -> bool:
+        """Whether the callee makes a system call, and no other call that returns."""
+        linked, reach = self.reach.linked, self.reach
+        callee = linked.sole_callee(call)
+        if callee is None or not linked.module_of(callee).is_c_library:
+            return False
+        blocks = linked.function_blocks(callee)
+        kinds = {linked.kinds[block] for block in blocks}
+        returning = (c for block in blocks for c in linked.callees[block] if reach.can_return(c))
+        return (
+            code.SYSCALL in kinds
+            and kinds.isdisjoint(code.INDIRECT)
+            and next(returning, None) is None
+        )
+
     def c_library_reads(self, entry: int, register: int) -> bool:
         """A register that it only hands on to a callback or a fatal message is no argument."""
         linked, reach = self.reach.linked, self.reach
@@ -150,6 +165,7 @@ class _Search:
         if self.steps < 0 or is_odd or linked.function_of(block) in self._flow.resumable:
             raise Escape
         *body, last = instructions(*linked.instructions_of(block))
+        frame.calls_kernel = kind == code.CALL and self._flow.calls_only_kernel(block)
         for instruction in body if kind in _LEAVES else [*body, last]:
             frame.run(instruction)
         if kind == code.SYSCALL:

@@ -38,6 +38,11 @@ _LEAKS = re.compile(
     r"|obstack_alloc_failed|(pthread|thrd|timer)_create|register_printf_"
     r"|(__)?sig(action|set|vec)$|(bsd_|s|(__)?sysv_)?signal$"
 )
+# These call back through a pointer that an earlier run of the library's code may have stored.
+_CALL_BACK = re.compile(
+    r"_obstack_|bsearch$|call_once$|fts(64)?_|glob(64)?$|l(find|search)$|n?ftw(64)?$|pthread_once$"
+    r"|qsort|scandir|t(delete|destroy|find|search|walk)"
+)
 _LEAKING_CALLS = ("clone", "clone3", "rt_sigaction")
 
 
@@ -132,6 +137,10 @@ class SealedLibraries:
             for call in self._reach.of_kind(code.INDIRECT, module.blocks):
                 if not in_hooks[call] or self._values.may_call_anything(call):
                     yield call
+            for block, slot in zip(module.code.slot_users, module.code.slots, strict=True):
+                pointer = module.linkage.pointers.get(slot)
+                if pointer and pointer.symbol and _CALL_BACK.match(pointer.symbol.name):
+                    yield module.base + block
 
 
 def _keeps_no_callback(module: Module) -> bool:

@@ -61,11 +61,17 @@ class Variables:
         symbol = index.objects[count - 1] if count else None
         return symbol if symbol and address < symbol.address + symbol.size else None
 
-    def may_lead_into(self, module: Module, variable: Symbol, address: int) -> bool:
-        """Code may refer to an array by its end, or by an address before it, as for a[i - 1]."""
+    def may_lead_into(
+        self, module: Module, variable: Symbol, address: int, is_indexed: bool = False
+    ) -> bool:
+        """Code may refer to an array by its end, or by an address before it, as for a[i - 1].
+
+        If another variable starts at that address, it is taken for that one unless it `is_indexed`.
+        """
         start = variable.address
         if start - LARGEST_BIAS <= address < start:
-            return address not in self._index(module).start_set
+            is_element_before = is_indexed and start - address <= variable.size
+            return is_element_before or address not in self._index(module).start_set
         return start <= address <= start + variable.size
 
     def users(self, module: Module, variable: Symbol) -> list[int]:
@@ -80,15 +86,13 @@ class Variables:
                 or not names.isdisjoint(self._imports)
                 or any(symbol.name in names for symbol in module.linkage.copied)
                 or any(address in inside for address in found)
-                or any(
-                    self.may_lead_into(module, variable, at) for at in index.stored - {inside.stop}
-                )
+                or any(self.may_lead_into(module, variable, at) for at in index.stored)
             ):
                 raise Escape
             near = {
                 at
                 for at in set(module.code.references)
-                if self.may_lead_into(module, variable, index.got.get(at, at))
+                if self.may_lead_into(module, variable, index.got.get(at, at), is_indexed=True)
             }
             blocks = (module.base + block for block, _ in module.code.users_of(near))
             self._users[module, variable] = [block for block in blocks if self.reach.blocks[block]]
@@ -149,5 +153,6 @@ class Fields:
 
     def _reached_by(self, term: Term) -> Iterator[Term]:
         for variable, field in self.places if term.kind is Kind.DATA else ():
-            if self._variables.may_lead_into(self._module, variable, term.base):
+            is_indexed = bool(term.stride or term.offset)
+            if self._variables.may_lead_into(self._module, variable, term.base, is_indexed):
                 yield field

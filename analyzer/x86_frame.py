@@ -26,6 +26,7 @@ from syslace.analyzer.pointer_values import (
     scaled,
 )
 from syslace.analyzer.x86_effects import (
+    ALL_CALL_ARGUMENTS,
     CALL_RESULTS,
     CONDITIONAL_MOVES,
     FRAME_POINTER,
@@ -72,13 +73,21 @@ class Frame:
         self._reloaded: set[int] = set()
         # The lowest stack address that other code may have been given.
         self._exposed = 0
+        self._spilled_code = self._shared_stack = False
+        # Whether the block ends by calling a mere wrapper of a system call.
+        self.calls_kernel = False
 
     def followed(self, held: Held) -> Held:
         return frozenset(filter(self._memory.is_followed, held))
 
     def followed_in(self, registers: Iterable[int]) -> State:
-        held = {name: self.followed(self.state.get(name, UNKNOWN)) for name in registers}
-        return {name: terms for name, terms in held.items() if terms}
+        """A register that may also hold something else says so: a store through it escapes."""
+        found = State()
+        for name in registers:
+            held = self.state.get(name, UNKNOWN)
+            if terms := self.followed(held):
+                found[name] = terms if terms == held else terms | UNKNOWN
+        return found
 
     def returned(self, preserved: Iterable[int]) -> State:
         """A function that ends on the guard's check in rax returns nothing, and preserves none."""
@@ -88,6 +97,9 @@ class Frame:
     def check_spills(self) -> None:
         """A slot that the function never reads back is an argument of a call."""
         if any(slot not in self._reloaded or slot >= self._exposed for slot in self._spilled):
+            raise Escape
+        # The slot may be in a record, which container_of finds from a later member.
+        if self._spilled_code and self._shared_stack:
             raise Escape
 
     def run(self, instruction: Instruction) -> None:
@@ -212,9 +224,11 @@ class Frame:
             self._store(self._address(instruction), held)
             return
         register = RegisterExt.full_register(instruction.op0_register)
-        self.state[register] = (
-            held if register in (STACK_POINTER, FRAME_POINTER) else self._expose(held)
-        )
+        if register not in (STACK_POINTER, FRAME_POINTER):
+            held = self._expose(
+                held, to_kernel=self.calls_kernel and register in ALL_CALL_ARGUMENTS
+            )
+        self.state[register] = held
 
     def _store(self, address: Held, held: Held) -> None:
         slot, held = _stack_offset(address), self._expose(held)
@@ -224,6 +238,7 @@ class Frame:
             self.state[slot] = either(_vague(held))
             if self.followed(held):
                 self._spilled.add(slot)
+                self._spilled_code |= Term(Kind.CODE) in held
         elif Term(Kind.CODE) in held:
             self._lose(held - {Term(Kind.CODE)})
             for place in address:
@@ -274,9 +289,10 @@ class Frame:
     def _move_stack(self, distance: int) -> None:
         self.state[STACK_POINTER] = added(self.state[STACK_POINTER], number(distance))
 
-    def _expose(self, held: Held) -> Held:
+    def _expose(self, held: Held, to_kernel: bool = False) -> Held:
         """Note the stack addresses in `held`, and return it without them."""
         stack = [term for term in held if term.kind is Kind.STACK]
+        self._shared_stack |= bool(stack) and not to_kernel
         for term in stack:
             self._exposed = min(self._exposed, -(1 << 63) if term.stride else term.offset)
         return either(held.difference(stack) | UNKNOWN) if stack else held

@@ -32,8 +32,5 @@ def find_again(analysis: Analysis, trigger: Trigger, file: str) -> Trigger | Non
 
 
 def _callee(analysis: Analysis, call: int) -> str | None:
-    linked = analysis.linked
-    callees = list(linked.callees[call])
-    if len(callees) == 1 and linked.is_stub(callees[0]):
-        callees = list(linked.callees[callees[0]])
-    return analysis.name_at(linked.start(callees[0])) if len(callees) == 1 else None
+    callee = analysis.linked.sole_callee(call)
+    return None if callee is None else analysis.name_at(analysis.linked.start(callee))

@@ -19,6 +19,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Files go to the workers in order, so one that started last would hold up the end.
+SLOWEST = ("test_servers", "test_eval", "test_awkward_programs", "test_corpus", "test_set_growth")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -60,6 +60,67 @@ def test_the_same_program_in_other_builds(tmp_path, line):
     assert "fsync" in serving(binary)
 
 
+@pytest.mark.parametrize("compiler", ["cc", "clang"])
+@pytest.mark.parametrize(
+    "way", ["EITHER_RECORD", "COUNTED_FROM_ONE", "FROM_THE_END", "CONTAINER_OF"]
+)
+def test_an_address_that_gets_there_by_a_side_road_counts(tmp_path, way, compiler):
+    binary = compile_program(
+        "stray_pointers.c", tmp_path, "-rdynamic", f"-D{way}", compiler=compiler
+    )
+    assert "fdatasync" in serving(binary)
+
+
+def test_a_sealed_library_may_have_the_c_library_call_what_it_stored():
+    source = """
+        #include <search.h>
+        static void *tree;
+        static void (*volatile release)(void *);
+        static void flush(void *unused) { fdatasync(1); }
+        __attribute__((constructor)) static void start(void) {
+            release = flush;
+            tsearch("", &tree, 0);
+        }
+        __attribute__((destructor)) static void stop(void) { tdestroy(tree, release); }
+    """
+    build("libtree.so", source, *SHARED)
+    flags = ("-L.", "-Wl,--no-as-needed", "-ltree")
+    assert "fdatasync" in serving(build("user", f"{SERVE} {{}} int main() {{ serve(); }}", *flags))
+
+
+@pytest.mark.parametrize(("form", "given"), [("on_%s", "save"), ("%s", "on_save")])
+def test_a_framework_may_look_up_the_programs_hook(form, given):
+    source = f"""
+        void emit(const char *event) {{
+            char name[64];
+            snprintf(name, sizeof(name), "{form}", event);
+            ((void (*)(void))dlsym(RTLD_DEFAULT, name))();
+        }}
+    """
+    build("libframework.so", source, *SHARED)
+    source = f"""
+        void emit(const char *);
+        void on_save(void) {{ getsid(0); }}
+        void other(void) {{ sync(); }}
+        int main() {{ emit("{given}"); }}
+    """
+    binary = build("user", source, "-rdynamic", "-L.", "-lframework")
+    assert run_clean(generate(binary), binary) & {"getsid", "sync"} == {"getsid"}
+
+
+def test_a_handle_from_a_variable_may_be_the_default_one():
+    source = """
+        void *volatile handle;
+        const char *volatile name = "getsid";
+        int main(int argc, char **argv) {
+            handle = argc > 1 ? dlopen("libz.so.1", RTLD_NOW) : RTLD_DEFAULT;
+            ((int (*)(int))dlsym(handle, name))(0);
+        }
+    """
+    binary = build("user", source)
+    assert "getsid" in run_clean(generate(binary), binary)
+
+
 FEATURES = {
     "CEILING": "sched_getparam",
     "SCHEDULING": "sched_setscheduler",
@@ -122,27 +183,6 @@ def test_a_library_that_nothing_calls_keeps_its_pointers_or_not(tmp_path, place)
     """
     binary = build("user", source, "-rdynamic", "-L.", "-Wl,--no-as-needed", "-lunused")
     assert ("getsid" in serving(binary)) == (place != "NONE")
-
-
-@pytest.mark.parametrize(
-    ("handle", "in_libc"),
-    [
-        ("dlopen(argv[1], RTLD_NOW)", False),
-        ('dlopen("plugin.so", RTLD_NOW)', False),
-        ("argc > 9 ? dlopen(argv[1], RTLD_NOW) : RTLD_DEFAULT", True),
-        ("dlopen(argc > 9 ? argv[1] : NULL, RTLD_NOW)", True),
-        ('dlopen(argc > 9 ? argv[1] : "libm.so.6", RTLD_NOW)', True),
-    ],
-)
-def test_a_string_names_a_libc_function_only_if_the_handle_can_find_it(handle, in_libc):
-    plugin = build("plugin.so", "int getsid(int pid) { return pid; }", *SHARED)
-    source = f"""
-        const char *volatile names[] = {{ "getsid", "getpgrp" }};
-        int main(int argc, char **argv) {{ ((int (*)(int))dlsym({handle}, names[0]))(0); }}
-    """
-    binary = build("user", source)
-    allowed = run_clean(generate(binary, libraries=[plugin]), binary, plugin)
-    assert ("getpgrp" in allowed) == in_libc
 
 
 def test_a_functions_own_name_in_a_message_is_no_look_up():
