@@ -29,21 +29,26 @@ class Lookups:
         self.blind: set[int] = set()
         self.found: dict[Target, set[Module]] = {}
 
-    def follow(self) -> None:
+    def follow(self, plugin_hosts: set[Module]) -> None:
+        """`plugin_hosts` open files, but never the C library or the program itself."""
         names = passed_to(self._values, _FINDERS, 1)
         for found in sorted(names, key=lambda found: found.witness):
             self.take(self._linked.definitions(string_of(found)), found.module)
         self.blind = {found.witness for found in names if found.value != 0 and not string_of(found)}
+        handles = passed_to(self._values, _FINDERS, 0)
+        # RTLD_DEFAULT and RTLD_NEXT.
+        named = {found.witness for found in names} - self.blind
+        searchers = {f.module for f in handles if f.witness not in named}
         finders = set(map(self._linked.module_of, self.blind))
         for module in filter(finders.__contains__, self._linked.modules):
-            self._guess(module)
+            self._guess(module, in_c_library=module in searchers or module not in plugin_hosts)
 
     def follow_private(self, module: Module) -> None:
         """The loader and a static C library have their own dlsym."""
         for name in self._exported(self._reach.strings(module)):
             self.take(self._linked.definitions(name), module)
 
-    def _guess(self, module: Module) -> None:
+    def _guess(self, module: Module, in_c_library: bool) -> None:
         """A name may come from any table in the file, or be built for its own exports."""
         if module not in self._identifiers:
             self._identifiers[module] = _identifiers_in(module.elf)
@@ -51,14 +56,16 @@ class Lookups:
         names = self._identifiers[module] | self._reach.strings(module)
         is_executable = module is self._linked.executable
         if is_executable:
-            names.update(module.linkage.exports)
+            exports = module.linkage.exports.items()
+            names.update(name for name, (first, *_) in exports if in_c_library or first.is_function)
         else:
             names |= self._built_for_program(module)
         for name in self._exported(names):
             targets = (
                 target
                 for target in self._linked.definitions(name)
-                if is_executable or target.module is not module or not self._logs(target, name)
+                if (in_c_library or not target.module.is_c_library)
+                and (is_executable or target.module is not module or not self._logs(target, name))
             )
             self.take(targets, module)
 

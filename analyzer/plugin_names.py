@@ -12,9 +12,11 @@ __all__ = [
     "files_in_folders",
     "library_names",
     "may_name_files",
+    "names_c_library",
 ]
 
 _LIBRARY_NAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)*")
+_PART_OF_C_LIBRARY = re.compile(r"(.*/)?lib(anl|c|dl|m|pthread|resolv|rt|util)[.-].*so[.\d%ds]*")
 _KERNEL_FOLDER = re.compile(r"/(dev|proc|sys)(/|$)")
 _PATTERN = re.compile(r"(?:%s/|(/[\w./+-]*)/)?((?:[\w.+-]|%s)+\.so)")
 # These fit any file, so they say nothing about which one is meant.
@@ -23,6 +25,10 @@ _BARE_PATTERN = re.compile(r"(lib)?(%s|[._-])*\.so")
 
 def library_names(strings: Collection[str]) -> list[str]:
     return sorted(filter(_LIBRARY_NAME.fullmatch, strings))
+
+
+def names_c_library(strings: Collection[str]) -> bool:
+    return any(map(_PART_OF_C_LIBRARY.fullmatch, strings))
 
 
 def files_in_folders(root: Root, strings: Collection[str], ending: str = "") -> list[str]:

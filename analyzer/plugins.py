@@ -14,6 +14,7 @@ from syslace.analyzer.plugin_names import (
     files_in_folders,
     library_names,
     may_name_files,
+    names_c_library,
 )
 from syslace.analyzer.search import Library, Search
 from syslace.analyzer.values import Values
@@ -90,8 +91,7 @@ class Plugins:
             self._reach.settle()
             while self._dormant.wake() | self.name_services.follow():
                 self._reach.settle()
-            self._follow_dlopen()
-            self.lookups.follow()
+            self.lookups.follow(self._follow_dlopen())
             finders = set(map(self._linked.module_of, self.lookups.blind))
             for module in list(self._linked.modules):
                 # If a file that opens itself asks only for constant names, those are all it gets.
@@ -130,9 +130,11 @@ class Plugins:
         is_static = module is self._linked.executable and self._search.interpreter is None
         return is_static or module.is_c_library or module.is_loader
 
-    def _follow_dlopen(self) -> None:
+    def _follow_dlopen(self) -> set[Module]:
+        """Return the modules that open files, but never the C library or the program itself."""
         found = passed_to_dlopen(self._values)
         self.blind_loads.clear()
+        hosts: dict[Module, bool] = {}
         for finding in sorted(found, key=lambda finding: (string_of(finding), finding.witness)):
             name = string_of(finding)
             self._try_each([name] if name else [], finding.module)
@@ -140,6 +142,11 @@ class Plugins:
             is_lost = "/" in name and name[0] not in "/$" and not self._search.root.is_file(name)
             if is_lost or (not name and finding.value != 0):
                 self.blind_loads.add(finding.witness)
+            module = self._linked.module_of(finding.witness)
+            is_global = finding.value == 0 or names_c_library([name])
+            hosts[module] = hosts.get(module, True) and not is_global
+        strings = self._reach.strings
+        return {host for host in hosts if hosts[host] and not names_c_library(strings(host))}
 
     def _openers(self) -> set[Module]:
         return set(map(self._linked.module_of, self.blind_loads))

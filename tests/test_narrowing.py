@@ -185,6 +185,30 @@ def test_a_library_that_nothing_calls_keeps_its_pointers_or_not(tmp_path, place)
     assert ("getsid" in serving(binary)) == (place != "NONE")
 
 
+@pytest.mark.parametrize(
+    ("lookup", "in_libc"),
+    [
+        ("find(argv[1], names[0])", False),
+        ('find("plugin.so", names[0])', False),
+        ("find(argc > 9 ? argv[1] : NULL, names[0])", True),
+        ('find(argc > 9 ? argv[1] : "libm.so.6", names[0])', True),
+        ("dlsym(argc > 9 ? dlopen(argv[1], RTLD_NOW) : RTLD_DEFAULT, names[0])", True),
+    ],
+)
+def test_a_string_names_a_libc_function_only_if_the_handle_can_find_it(lookup, in_libc):
+    plugin = build("plugin.so", "int getsid(int pid) { return pid; }", *SHARED)
+    find = "void *find(const char *file, const char *name)"
+    build("libfind.so", f"{find} {{ return dlsym(dlopen(file, RTLD_NOW), name); }}", *SHARED)
+    source = f"""
+        {find};
+        const char *volatile names[] = {{ "getsid", "getpgrp" }};
+        int main(int argc, char **argv) {{ ((int (*)(int)){lookup})(0); }}
+    """
+    binary = build("user", source, "-L.", "-lfind")
+    allowed = run_clean(generate(binary, libraries=[plugin]), binary, plugin)
+    assert ("getpgrp" in allowed) == in_libc
+
+
 def test_a_functions_own_name_in_a_message_is_no_look_up():
     source = """
         int logs(void) { puts(__func__); return getpgid(0); }
