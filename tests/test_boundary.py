@@ -57,7 +57,6 @@ def operate(server, shape, last_request=b"s"):
     """What is denied when the server gets requests that it was not seen to get."""
     command = [SYSLACE, "run", "p.json", "--strict-init", "--log", "log", "--", server, shape]
     with started(*command, stderr=subprocess.DEVNULL) as run:
-        assert wait_for(lambda: ask(b"m"), "an answer") == b"ok"
         ours = status_field("self", "Seccomp_filters")
 
         def filtered(pid):
@@ -65,6 +64,7 @@ def operate(server, shape, last_request=b"s"):
             return any(status_field(tid, "Seccomp_filters") != ours for tid in threads)
 
         wait_for(lambda: ask(b"x") and any(map(filtered, descendants(run.pid))), "a filter")
+        assert ask(b"m") == b"ok"
         ask(last_request)
         run.send_signal(signal.SIGTERM)
         run.wait(30)
