@@ -10,7 +10,17 @@ from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
 from syslace.pipeline.traced_arguments import constrain
 from syslace.pipeline.triggers import scopes_after
-from syslace.policy.profile import INIT, MAIN, MASTER, PHASES, Call, Phase, Program, Trigger
+from syslace.policy.profile import (
+    INIT,
+    MAIN,
+    MASTER,
+    PHASES,
+    SERVING,
+    Call,
+    Phase,
+    Program,
+    Trigger,
+)
 from syslace.policy.syscalls import SIGNATURES
 from syslace.policy.trace import Activity
 
@@ -59,11 +69,10 @@ def build_program(
         at_start = (racing_start_up(activity) if is_main_only else {}) | by_phase[INIT]
         init = Phase(whole) if is_static else keep_seen(whole, _calls(at_start), linked.has_go)
         phases = {INIT: init if is_static else from_trace(init, at_start)}
+        # A master's later workers start up under its phase, and no trace shows them move on.
+        possible = {MASTER: everything, SERVING: _joined(by_phase[MASTER], by_phase[SERVING])}
         for name, scope in scopes_after(analysis, triggers).items():
-            # A master's later workers start up under its phase.
-            phases[name] = later_phase(
-                calls_in(scope, by_phase[name]), everything if name == MASTER else by_phase[name]
-            )
+            phases[name] = later_phase(calls_in(scope, by_phase[name]), possible[name])
     later = {step.call for name, steps in by_phase.items() if name != INIT for step in steps}
     only_at_start = _calls(by_phase[INIT]) - later if triggers else set()
     _report(linked.executable.path, misses)
@@ -75,6 +84,13 @@ def build_program(
         triggers=tuple(triggers),
         startup_counts={name: counts[name] for name in sorted(only_at_start & counts.keys())},
     )
+
+
+def _joined(first: Steps, second: Steps) -> Steps:
+    both = Activity()
+    for step, record in (*first.items(), *second.items()):
+        both.add(step, record)
+    return both.steps
 
 
 def _calls(steps: Steps) -> set[str]:
