@@ -1,11 +1,11 @@
 """Rules as tables of keys and values: what a rules file and a profile both hold."""
 
 import contextlib
-import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from syslace.policy.errors import suggestion
 from syslace.policy.profile import PHASES
 from syslace.policy.rules import (
     DEFAULT_TIMEOUT,
@@ -84,9 +84,8 @@ def _choice(text: object, known: Collection[str], what: str) -> str:
     name = text.strip().lower()
     if name in known:
         return name
-    close = difflib.get_close_matches(name[:100], known, n=1)
     listed = f"use one of: {', '.join(known)}" if len(known) < 10 else "check the spelling"
-    advice = f"did you mean {close[0]!r}?" if close else listed
+    advice = suggestion(name, known) or listed
     raise RuleFault(f"unknown {what} {_shown(text)}; {advice}", text)
 
 
