@@ -8,7 +8,7 @@ from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Origin
 from syslace.tracer.strace_arguments import numbers, unquote
 from syslace.tracer.strace_lines import Call, Exit, Mode, Return, Signal, Superseded, parse_line
-from syslace.tracer.strace_log import read_strace_log
+from syslace.tracer.strace_log import read_strace_log, read_strace_logs_by_task
 
 LOG = r"""
 10 1.0 [00007f0000000001] execve("/usr/bin/true", ["true"], 0x1 /* 1 var */) = 0
@@ -108,6 +108,31 @@ def test_threads_forks_and_execs_are_followed():
     assert ("clone3", "socket", Origin("/lib/a>b.so", 0x2020), 2) in first.steps
     assert [step.call for step in trace.programs["/usr/bin/env"].steps] == ["faccessat2"]
     assert trace.unknown_calls == {"1000", "i386_getpid"}
+
+
+@pytest.mark.parametrize("by_task", [False, True])
+def test_a_thread_may_exec_before_the_call_that_made_it_returns(by_task, tmp_path):
+    lines = [
+        (1, 'execve("/bin/a", [], 0) = 0'),
+        (1, "clone3({flags=CLONE_VM|CLONE_THREAD} <unfinished ...>"),
+        (2, "getpid() = 1"),
+        (2, 'execve("/bin/b", [], 0 <unfinished ...>'),
+        (1, "<... clone3 resumed> <unfinished ...>) = ?"),
+        (1, "+++ superseded by execve in pid 2 +++"),
+        (1, "<... execve resumed>) = 0"),
+        (1, "brk(NULL) = 0"),
+    ]
+    paths = {tid: tmp_path / str(tid) for tid in (1, 2)}
+    for tid, path in paths.items():
+        path.write_text("".join(f"{text}\n" for owner, text in lines if owner == tid))
+    if by_task:
+        trace = read_strace_logs_by_task("log", paths, str)
+    else:
+        trace = read([f"{tid} {text}" for tid, text in lines])
+    assert {path: {step.call for step in seen.steps} for path, seen in trace.programs.items()} == {
+        "/bin/a": {"clone3", "getpid", "execve"},
+        "/bin/b": {"brk"},
+    }
 
 
 def test_output_that_looks_like_a_call_is_not_one():

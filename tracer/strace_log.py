@@ -57,6 +57,8 @@ def read_strace_logs_by_task(name: str, paths: Mapping[int, str], resolve: Resol
             now, rank, line, lines = heapq.heappop(heads)
             # A thread's exec ends in its leader's file, so that must wait for the thread's own.
             by_tid = line.event.by_tid if isinstance(line.event, Superseded) else None
+            if by_tid in unread and by_tid and line.tid:
+                log.reader.claim_thread(by_tid, line.tid)
             if later := by_tid and [time for time, _, head, _ in heads if head.tid == by_tid]:
                 heapq.heappush(heads, (later[0], next(serial), line, lines))
                 continue

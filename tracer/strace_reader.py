@@ -78,9 +78,17 @@ class StraceReader:
             number = int(event.name) if event.name.isdigit() else _SIGNALS.get(event.name)
             self._recorder.signal(task, number)
         elif isinstance(event, Superseded):
+            self.claim_thread(event.by_tid, tid)
             self._rename(event.by_tid, tid)
         else:
             self._end(tid)
+
+    def claim_thread(self, tid: int, leader: int) -> None:
+        """A thread can exec before the call that made it has returned, which then never does."""
+        if tid not in self._tasks and leader in self._tasks:
+            self._recorder.spawn(self._tasks[leader], tid, is_thread=True)
+            self.on_spawn(tid)
+            self._replay(tid)
 
     def finish(self) -> None:
         """Take in the tasks whose creation the log never showed."""

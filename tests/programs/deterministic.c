@@ -14,8 +14,12 @@ static void on_signal(int number)
 	umask(number);
 }
 
+static volatile int is_spinning;
+
 static void *exec_from_a_thread(void *unused)
 {
+	while (!is_spinning)
+		;
 	execl("/bin/true", "true", NULL);
 	return unused;
 }
@@ -41,5 +45,5 @@ int main(int argc, char **argv)
 		return 1;
 	/* It makes no call, so none depends on which thread comes first. */
 	for (;;)
-		;
+		is_spinning = 1;
 }
