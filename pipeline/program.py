@@ -55,9 +55,11 @@ def build_program(
         return constrain(phase, _argument_values(steps)) if pins_arguments else phase
 
     def later_phase(calls: dict[str, Call], steps: Steps) -> Phase:
-        if mode == "traced" and everything:
+        if not everything:
+            return Phase(calls)
+        if mode == "traced":
             calls = dict(keep_seen(calls, _calls(steps), linked.has_go).calls)
-        return from_trace(Phase(calls), steps) if everything else Phase(calls)
+        return from_trace(Phase(calls), steps)
 
     whole = calls_in(analysis.whole, everything)
     by_phase = steps_by_phase(activity, triggers)

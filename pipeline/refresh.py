@@ -60,9 +60,8 @@ def refresh(
         else new
         for new in fresh.programs
     )
-    files = {path: was for path, was in profile.files.items() if path not in changed} | {
-        **fresh.files
-    }
+    files = {path: was for path, was in profile.files.items() if path not in changed}
+    files.update(fresh.files)
     used = {path for program in programs for path in files_of(program)}
     assumptions = fresh.assumptions if changed else (*profile.assumptions, *fresh.assumptions)
     fresh = replace(

@@ -1,6 +1,5 @@
 """Decides when a traced tree has finished starting, and notes where each process then waits."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -52,21 +51,19 @@ class Settling:
 
     def is_confirmed(self) -> bool:
         """Whether each process has been seen back where it rested, as a loop would be."""
-        pending = self._pending()
-        living = self._leaders(pending)
-        for process, (call, before) in list(self._rests.items()):
-            with contextlib.suppress(OSError):
-                if process in living and _place(take_snapshot(living[process], call)) != _place(
-                    before
-                ):
-                    continue
-            del self._rests[process]
+        leaders = self._leaders(self._pending())
+        self._rests = {
+            process: rest
+            for process, rest in self._rests.items()
+            if process in leaders and _is_elsewhere(leaders[process], *rest)
+        }
         return not self._rests
 
     def settle_again(self) -> None:
         """A pause in start-up was taken for the main loop. So all until now counts as start-up."""
         pending = self._pending()
-        if not {pending.get(self._leaders(pending).get(p, 0)) for p in self._rests} <= WAITS:
+        leaders = self._leaders(pending)
+        if not {pending.get(leaders.get(process, 0)) for process in self._rests} <= WAITS:
             return
         _LOG.info("the command went on from where it first rested, so its new place is taken")
         unsettled = ~(SETTLED | sum(SETTLED_AS.values()))
@@ -154,6 +151,14 @@ class Settling:
                 # strace reports a call only when its line is done, so it may be yet to come.
                 step, task.previous = Step(None, pending[tid], None, None), None
                 self._recorder.activity_of(task.process).add(step, Record(behind, behind))
+
+
+def _is_elsewhere(tid: int, call: str, before: Snapshot) -> bool:
+    """False too if we may no longer look."""
+    try:
+        return _place(take_snapshot(tid, call)) != _place(before)
+    except OSError:
+        return False
 
 
 def _place(snapshot: Snapshot | None) -> tuple[int, int, int | None] | None:
