@@ -25,6 +25,7 @@ __all__ = [
     "SIGNATURES",
     "SPAWN",
     "VDSO_FALLBACKS",
+    "X32_BIT",
     "argument_mask",
 ]
 
@@ -53,6 +54,9 @@ def argument_mask(name: str, index: int) -> int:
 
 
 PROT_EXEC = 0x4
+
+# Set in the number of a call through the x32 entry.
+X32_BIT = 0x40000000
 
 # The dummy call with which a program says that start-up is over. Every kernel answers ENOSYS.
 MARKER_NUMBER = 0x5ACE
