@@ -2,19 +2,12 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from syslace.policy.errors import SyslaceError, first_few, suggestion
-from syslace.policy.located_json import (
-    Fault,
-    Members,
-    Text,
-    choice,
-    members,
-    parse_json,
-)
+from syslace.policy.located_json import Damage, choice, line_of, members, parse_json
 from syslace.policy.oci import Comparison, Host, OciProfile
 from syslace.policy.syscalls import NUMBERS
 
@@ -58,10 +51,10 @@ def parse_oci(text: str, source: str, host: Host) -> OciProfile:
     reader = _Reader(host)
     try:
         profile = reader.read(_seccomp_in(parse_json(text)))
-    except Fault as fault:
-        raise SyslaceError(f"{source}, line {fault.line}: {fault}") from None
+    except Damage as damage:
+        raise SyslaceError(f"{source}, line {damage.line or 1}: {damage}") from None
     for remark, words in reader.remarks.items():
-        listed = first_few(words, 3, lambda word: f"{word[:100]!r} (line {word.line})")
+        listed = first_few(words, 3, lambda word: f"{word[:100]!r} (line {line_of(word)})")
         _LOG.warning(f"{source}: {remark}: {listed}")
     return profile
 
@@ -78,10 +71,10 @@ def kernel_version(text: str) -> tuple[int, int] | None:
 def _seccomp_in(document: object) -> object:
     """A bundle without the member has no filter."""
     for key in ("linux", "seccomp"):
-        found = {k.lower(): v for k, v in document} if isinstance(document, Members) else {}
+        found = {k.lower(): v for k, v in document.items()} if isinstance(document, dict) else {}
         if key == "linux" and not found.keys() & {"linux", "ociversion"}:
             break
-        document = found.get(key) or Members()
+        document = found.get(key) or {}
     return document
 
 
@@ -91,16 +84,16 @@ class _Reader:
         lines = Path(__file__).with_name("other_architectures.txt").read_text().splitlines()
         self._foreign = {name for line in lines if line[:1] != "#" for name in line.split()}
         self._unknown = 0
-        self.remarks: dict[str, list[Text]] = {}
+        self.remarks: dict[str, list[str]] = {}
 
     def read(self, document: object) -> OciProfile:
-        top = members(document, _TOP_KEYS, "an OCI profile", 1)
+        top = _fields(document, _TOP_KEYS, "an OCI profile", 1)
         if not top.keys() & {"defaultAction", "syscalls"}:
             return OciProfile({n: {()} for n in NUMBERS}, {}, frozenset(_ENTRIES.values()))
         by_default = self._passes(top, "defaultAction", 1)
         exceptions: dict[str, set[tuple[Comparison, ...]]] = {}
         for item, line in _items(top, "syscalls"):
-            entry = members(item, _ENTRY_KEYS, "an entry", line)
+            entry = _fields(item, _ENTRY_KEYS, "an entry", line)
             passes, names = self._passes(entry, "action", line), list(self._names(entry, line))
             alternatives = self._alternatives(entry)
             if self._applies(entry) and passes != by_default:
@@ -116,21 +109,21 @@ class _Reader:
     def _passes(self, fields: _Fields, key: str, line: int) -> bool:
         return _PASSES[self._choice(_text(fields, key, line), _PASSES, "action")]
 
-    def _choice(self, text: Text, known: dict[str, Any], what: str) -> str:
+    def _choice(self, text: str, known: dict[str, Any], what: str) -> str:
         name = choice(text, known, what)
         if name != text:
             self._remark("container runtimes will not take this letter case", text)
         return name
 
-    def _remark(self, remark: str, word: Text) -> None:
+    def _remark(self, remark: str, word: str) -> None:
         self.remarks.setdefault(remark, []).append(word)
 
     def _names(self, entry: _Fields, line: int) -> Iterator[str]:
         if ("name" in entry) == ("names" in entry):
-            raise Fault("an entry needs either names or name; give it one of them", line)
+            raise Damage("an entry needs either names or name; give it one of them", line)
         for text in _texts(entry, "names") if "names" in entry else [_text(entry, "name", line)]:
             if text in NUMBERS:
-                yield str(text)
+                yield text
             elif text.lower() in NUMBERS:
                 self._remark("container runtimes will not take this letter case", text)
                 yield text.lower()
@@ -139,7 +132,7 @@ class _Reader:
                 advice = suggestion(text, NUMBERS, cutoff=0.7)
                 if advice or self._unknown > _MAX_UNKNOWN:
                     advice = advice or "check the spelling"
-                    raise Fault(f"unknown system call {text[:100]!r}; {advice}", text.line)
+                    raise Damage(f"unknown system call {text[:100]!r}; {advice}", line_of(text))
                 self._remark("skipped, as syslace knows no such call", text)
 
     def _alternatives(self, entry: _Fields) -> list[tuple[Comparison, ...]]:
@@ -150,7 +143,7 @@ class _Reader:
         return [tuple(comparisons)]
 
     def _comparison(self, item: object, line: int) -> Comparison:
-        fields = members(item, ("index", "value", "valueTwo", "op"), "an argument", line)
+        fields = _fields(item, ("index", "value", "valueTwo", "op"), "an argument", line)
         index, value = _number(fields, "index", 5), _number(fields, "value", _WORD)
         relation = _RELATIONS[self._choice(_text(fields, "op", line), _RELATIONS, "operator")]
         if relation == "&":
@@ -161,15 +154,17 @@ class _Reader:
         return all(self._facts(entry, "includes")) and not any(self._facts(entry, "excludes"))
 
     def _facts(self, entry: _Fields, key: str) -> list[bool]:
-        value, line = entry.get(key, (Members(), 1))
-        fields = members(value, ("arches", "caps", "minKernel"), key, line)
+        value, line = entry.get(key, ({}, 1))
+        fields = _fields(value, ("arches", "caps", "minKernel"), key, line)
         facts = [capability_named(cap) in self._host.capabilities for cap in _texts(fields, "caps")]
         if arches := _texts(fields, "arches"):
             facts.append("amd64" in map(str.lower, arches))
         if "minKernel" in fields:
             text = _text(fields, "minKernel", line)
             if (lowest := kernel_version(text)) is None:
-                raise Fault(f'minKernel cannot be {text[:100]!r}; write it as "4.8"', text.line)
+                raise Damage(
+                    f'minKernel cannot be {text[:100]!r}; write it as "4.8"', line_of(text)
+                )
             facts.append(self._host.kernel >= lowest)
         return facts
 
@@ -177,37 +172,43 @@ class _Reader:
 def _open_entries(top: _Fields) -> frozenset[str]:
     listed = _texts(top, "architectures")
     if listed and _items(top, "archMap"):
-        raise Fault("there are both architectures and archMap; drop one", top["archMap"][1])
+        raise Damage("there are both architectures and archMap; drop one", top["archMap"][1])
     for item, line in _items(top, "archMap"):
-        fields = members(item, ("architecture", "subArchitectures"), "an item of archMap", line)
+        fields = _fields(item, ("architecture", "subArchitectures"), "an item of archMap", line)
         if _text(fields, "architecture", line).upper() == "SCMP_ARCH_X86_64":
             listed += _texts(fields, "subArchitectures")
     return frozenset(_ENTRIES[name.upper()] for name in listed if name.upper() in _ENTRIES)
+
+
+def _fields(value: object, keys: Collection[str], what: str, line: int) -> _Fields:
+    """Each value that is not null, with its key's line."""
+    found = members(value, keys, what, line).items()
+    return {key: (item, line_of(key)) for key, item in found if item is not None}
 
 
 def _items(fields: _Fields, key: str) -> list[tuple[object, int]]:
     """Each with the line on which it starts, as nearly as that is known."""
     value, line = fields.get(key, ([], 1))
     if type(value) is not list:
-        raise Fault(f"{key} must be a list; write it in square brackets", line)
-    return [(v, v[0][0].line if v and isinstance(v, Members) else line) for v in value]
+        raise Damage(f"{key} must be a list; write it in square brackets", line)
+    return [(item, line_of(item) or line) for item in value]
 
 
-def _texts(fields: _Fields, key: str) -> list[Text]:
+def _texts(fields: _Fields, key: str) -> list[str]:
     return [_text({key: found}, key, 1) for found in _items(fields, key)]
 
 
-def _text(fields: _Fields, key: str, line: int) -> Text:
+def _text(fields: _Fields, key: str, line: int) -> str:
     if key not in fields:
-        raise Fault(f"{key} is missing; add it", line)
+        raise Damage(f"{key} is missing; add it", line)
     value, line = fields[key]
-    if not isinstance(value, Text):
-        raise Fault(f"{key} takes names; write each in quotes", line)
+    if not isinstance(value, str):
+        raise Damage(f"{key} takes names; write each in quotes", line)
     return value
 
 
 def _number(fields: _Fields, key: str, highest: int) -> int:
     value, line = fields.get(key, (0, 1))
     if type(value) is not int or not 0 <= value <= highest:
-        raise Fault(f"{key} must be a whole number from 0 to {highest}, without quotes", line)
+        raise Damage(f"{key} must be a whole number from 0 to {highest}, without quotes", line)
     return value

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from syslace.policy.errors import SyslaceError
+from syslace.policy.errors import SyslaceError, suggestion
 from syslace.policy.rules import Rules
 from syslace.policy.syscalls import EXEC, NUMBERS
 
@@ -169,13 +169,15 @@ class Profile:
 
 def parse_place(text: str) -> Origin | str:
     """Read `address:FILE+OFFSET`, `syscall:NAME`, `marker` or `notify`."""
-    if text in (MARKER, NOTIFY):
-        return text
-    kind, _, target = text.partition(":")
+    kind, _, target = (part.strip() for part in text.partition(":"))
+    kind = kind.lower()
+    if kind in (MARKER, NOTIFY) and not target:
+        return kind
     if kind == "syscall":
-        if target not in NUMBERS:
-            raise SyslaceError(f"{target!r} is not an x86-64 system call; check the spelling")
-        return target
+        if target.lower() not in NUMBERS:
+            advice = suggestion(target, NUMBERS) or "check the spelling"
+            raise SyslaceError(f"{target!r} is not an x86-64 system call; {advice}")
+        return target.lower()
     file, _, offset = target.rpartition("+")
     if kind == "address" and file:
         try:

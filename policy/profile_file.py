@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from syslace.policy.document import (
@@ -18,6 +18,7 @@ from syslace.policy.document import (
     words,
 )
 from syslace.policy.errors import SyslaceError
+from syslace.policy.located_json import choice, line_of, members
 from syslace.policy.profile import (
     EVIDENCE,
     INIT,
@@ -49,6 +50,13 @@ _FORMAT = Format(
     MAX_PROFILE_BYTES,
     "restore it, or make a new one with 'syslace learn' or 'syslace generate'",
 )
+_TOP_KEYS = (
+    *("format", "version", "architecture", "mode", "recipe", "rules", "assumptions", "files"),
+    *("links", "programs"),
+)
+_PROGRAM_KEYS = ("path", "libraries", "plugins", "triggers", "startup_counts", "phases")
+_TRIGGER_KEYS = ("phase", "at", "any_thread", "function", "callee", "stack")
+_CALL_KEYS = ("evidence", "next", "origins", "arguments")
 
 
 class _OneLine(dict[str, Any]):
@@ -139,10 +147,8 @@ def _lay_out(value: object, indent: str) -> str:
     """Like json.dumps with an indent, but for short diffs a tuple or _OneLine is not split."""
     inner = indent + "  "
     if type(value) is dict and value:
-        members = (
-            f"{inner}{json.dumps(key)}: {_lay_out(item, inner)}" for key, item in value.items()
-        )
-        return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+        pairs = (f"{inner}{json.dumps(key)}: {_lay_out(v, inner)}" for key, v in value.items())
+        return "{\n" + ",\n".join(pairs) + f"\n{indent}}}"
     if isinstance(value, list) and value:
         return "[\n" + ",\n".join(inner + _lay_out(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value)
@@ -153,27 +159,30 @@ def parse_profile(data: bytes, source: str) -> Profile:
 
 
 def _parse_document(document: dict[str, Any]) -> Profile:
-    known([field(document, "architecture", str)], [ARCHITECTURE], "architecture")
-    mode = field(document, "mode", str)
-    known([mode], MODES, "mode")
-    files = field(document, "files", dict)
-    links = field(document, "links", dict)
+    document = members(document, _TOP_KEYS, "a profile")
+    choice(field(document, "architecture", str), [ARCHITECTURE], "architecture")
+    mode = choice(field(document, "mode", str), MODES, "mode")
+    files, links = field(document, "files", dict), field(document, "links", dict)
     known([field(links, path, str) for path in links], files, "file")
-    for path in (*files, *links):
-        require(is_path(path), f"{path[:200]!r} is not an absolute path")
-    for path in files:
-        field(files, path, str)
+    _check_paths([*files, *links])
+    files = {path: field(files, path, str).strip().lower() for path in files}
     programs = tuple(_parse_program(entry, files) for entry in items(document, "programs", dict))
     require(programs, "it covers no program")
     recipe = _parse_recipe(field(document, "recipe", dict))
     try:
         rules = parse_tables(field(document, "rules", dict))
     except RuleFault as fault:
-        raise Damage(str(fault)) from None
+        raise Damage(str(fault), line_of(fault.word) or line_of(document, "rules")) from None
     return Profile(mode, programs, files, items(document, "assumptions", str), recipe, rules, links)
 
 
+def _check_paths(paths: Collection[str]) -> None:
+    for path in paths:
+        require(is_path(path), f"{path[:200]!r} is not an absolute path", path)
+
+
 def _parse_recipe(entry: dict[str, Any]) -> Recipe:
+    entry = members(entry, [part.name for part in fields(Recipe)], "the recipe")
     recipe = Recipe(
         binary=field(entry, "binary", str),
         libraries=items(entry, "libraries", str),
@@ -185,49 +194,54 @@ def _parse_recipe(entry: dict[str, Any]) -> Recipe:
         workload=optional(entry, "workload", str),
         trace_arguments=field(entry, "trace_arguments", bool),
     )
-    paths = (recipe.binary, *recipe.libraries, *recipe.execs, recipe.root or "/")
-    require(all(map(is_path, paths)), "the recipe has a path that is not absolute")
+    _check_paths([recipe.binary, *recipe.libraries, *recipe.execs, recipe.root or "/"])
     return recipe
 
 
 def _parse_program(entry: dict[str, Any], files: Collection[str]) -> Program:
+    entry = members(entry, _PROGRAM_KEYS, "a program")
     path = field(entry, "path", str)
     libraries, plugins = items(entry, "libraries", str), items(entry, "plugins", str)
     known([path, *libraries, *plugins], files, "file")
-    listed = field(entry, "phases", dict)
-    known(listed, PHASES, "phase")
+    listed = _by_name(entry, "phases", PHASES, "phase")
     require(
         list(listed) == [MAIN] or (INIT in listed and MAIN not in listed),
         "a program needs either 'main' alone, or 'init'",
+        listed,
     )
-    phases = {name: _parse_phase(listed[name], files) for name in PHASES if name in listed}
-    require(all(name == INIT for name in phases if phases[name].unseen), "'unseen' outside 'init'")
+    phases = {n: _parse_phase(field(listed, n, dict), n, files) for n in PHASES if n in listed}
     triggers = tuple(_parse_trigger(item, files) for item in items(entry, "triggers", dict))
     require(
         {trigger.phase for trigger in triggers} == phases.keys() - {MAIN, INIT},
         "the triggers do not match the phases",
+        entry,
     )
     require(
         sum(isinstance(trigger.at, Origin) for trigger in triggers) <= MAX_ADDRESS_TRIGGERS,
         f"more than {MAX_ADDRESS_TRIGGERS} address triggers",
+        entry,
     )
-    counts = field(entry, "startup_counts", dict)
-    known(counts, NUMBERS, "system call")
-    require(all(field(counts, name, int) > 0 for name in counts), "a count is not positive")
+    counts = _by_name(entry, "startup_counts", NUMBERS, "system call")
+    require(all(field(counts, name, int) > 0 for name in counts), "a count is not positive", counts)
     return Program(path, libraries, plugins, phases, triggers, counts)
 
 
+def _by_name(entry: dict[str, Any], key: str, names: Collection[str], what: str) -> dict[str, Any]:
+    return members(field(entry, key, dict), names, repr(key), noun=what)
+
+
+def _names(entry: dict[str, Any], key: str, names: Collection[str], what: str) -> frozenset[str]:
+    return frozenset(n if n in names else choice(n, names, what) for n in items(entry, key, str))
+
+
 def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
-    try:
-        at, *stack = map(parse_place, [field(entry, "at", str), *items(entry, "stack", str)])
-    except SyslaceError:
-        raise Damage("a trigger names no address or call") from None
+    entry = members(entry, _TRIGGER_KEYS, "a trigger")
+    stack = [_parse_place(text, files) for text in items(entry, "stack", str)]
     calls = tuple(place for place in stack if isinstance(place, Origin))
-    require(len(calls) == len(stack), "a trigger's stack holds something other than an address")
-    known([place.file for place in (at, *calls) if isinstance(place, Origin)], files, "file")
+    require(len(calls) == len(stack), "a trigger's stack holds more than addresses", entry)
     return Trigger(
-        field(entry, "phase", str),
-        at,
+        choice(field(entry, "phase", str), PHASES, "phase"),
+        _parse_place(field(entry, "at", str), files),
         field(entry, "any_thread", bool),
         calls,
         optional(entry, "function", str),
@@ -235,10 +249,21 @@ def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
     )
 
 
-def _parse_phase(entry: object, files: Collection[str]) -> Phase:
-    calls, unseen = field(entry, "calls", dict), field(entry, "unseen", dict)
-    known([*calls, *unseen], NUMBERS, "system call")
-    require(calls.keys().isdisjoint(unseen), "a call is both allowed and unseen")
+def _parse_place(text: str, files: Collection[str]) -> Origin | str:
+    try:
+        place = parse_place(text)
+    except SyslaceError as error:
+        raise Damage(str(error), line_of(text)) from None
+    require(isinstance(place, str) or place.file in files, f"{text[:200]!r} is in no file", text)
+    return place
+
+
+def _parse_phase(entry: dict[str, Any], title: str, files: Collection[str]) -> Phase:
+    entry = members(entry, ("calls", "unseen"), "a phase")
+    calls, unseen = (_by_name(entry, key, NUMBERS, "system call") for key in ("calls", "unseen"))
+    for name in unseen:
+        require(title == INIT, f"only {INIT!r} can have unseen calls", name)
+        require(name not in calls, f"{name} is both allowed and unseen", name)
     return Phase(
         {name: _parse_call(field(calls, name, dict), files) for name in calls},
         {name: _parse_call(field(unseen, name, dict), files) for name in unseen},
@@ -246,9 +271,7 @@ def _parse_phase(entry: object, files: Collection[str]) -> Phase:
 
 
 def _parse_call(entry: dict[str, Any], files: Collection[str]) -> Call:
-    evidence, successors = items(entry, "evidence", str), items(entry, "next", str)
-    known(evidence, EVIDENCE, "evidence")
-    known(successors, NUMBERS, "system call")
+    entry = members(entry, _CALL_KEYS, "a call")
     listed = optional(entry, "origins", dict)
     origins = None
     if listed is not None:
@@ -256,11 +279,13 @@ def _parse_call(entry: dict[str, Any], files: Collection[str]) -> Call:
         origins = frozenset(Origin(file, at) for file in listed for at in words(listed, file))
     arguments = tuple(_parse_argument(item) for item in items(entry, "arguments", dict))
     indexes = {rule.index for rule in arguments}
-    require(len(indexes) == len(arguments), "a call has two rules for one argument")
-    return Call(frozenset(evidence), frozenset(successors), origins, arguments)
+    require(len(indexes) == len(arguments), "a call has two rules for one argument", entry)
+    evidence = _names(entry, "evidence", EVIDENCE, "evidence")
+    return Call(evidence, _names(entry, "next", NUMBERS, "system call"), origins, arguments)
 
 
 def _parse_argument(entry: dict[str, Any]) -> ArgumentRule:
+    entry = members(entry, ("index", "mask", "values"), "an argument rule")
     index, mask = field(entry, "index", int), field(entry, "mask", int)
-    require(0 <= index < 6 and 0 < mask < 1 << 32, "an argument rule is out of range")
+    require(0 <= index < 6 and 0 < mask < 1 << 32, "an argument rule is out of range", entry)
     return ArgumentRule(index, mask, frozenset(words(entry, "values")))

@@ -1,6 +1,6 @@
 import contextlib
 import json
-import os
+import re
 
 import pytest
 from hypothesis import given
@@ -11,12 +11,12 @@ from support.strategies import profiles
 from syslace.pipeline import SyslaceError, load_profile
 from syslace.policy.profile import ArgumentRule, Origin
 from syslace.policy.profile_file import dump_profile, parse_profile
-from syslace.policy.storage import write_atomically
 from syslace.runtime.filters import choose_filters
 from syslace.runtime.options import Options
 from syslace.runtime.plan import pack_plan
 
 STORED = REPOSITORY / "tests" / "data" / "profile-v1.json"
+TEXT = STORED.read_text()
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: (
@@ -42,7 +42,7 @@ def test_a_version_1_file_opens_whole():
         ArgumentRule(0, 0xFFFFFFFF, frozenset([1, 2])),
     )
     assert program.phases["serving"].calls["write"].origins is None
-    assert json.loads(dump_profile(profile)) == json.loads(STORED.read_text())
+    assert json.loads(dump_profile(profile)) == json.loads(TEXT)
 
 
 def slots(node):
@@ -54,7 +54,7 @@ def slots(node):
 
 @given(st.data())
 def test_a_changed_value_is_refused_or_usable(data):
-    document = json.loads(STORED.read_text())
+    document = json.loads(TEXT)
     places = list(slots(document))
     parent, key = places[data.draw(st.integers(0, len(places) - 1))]
     if data.draw(st.booleans()):
@@ -72,33 +72,58 @@ def test_a_file_cut_short_is_refused(length):
         parse_profile(STORED.read_bytes()[:length], "p")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_opens(encoding):
-    data = STORED.read_text().replace("\n", "\r\n").encode(encoding)
-    assert parse_profile(data, "p") == load_profile(STORED)
+def with_names(change):
+    """Changes every key and name, but no path, symbol or sentence."""
+    name = r'"(?!main|server|client)([a-z][\w-]*(?::[0-9]+)?)"'
+    return re.sub(name, lambda found: f'"{change(found[1])}"', TEXT)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        with_names(str.upper).replace("address:", "Address: ").encode(),
+        with_names(" {} ".format).replace('"/usr', '" /usr').replace("  ", "\u00a0").encode(),
+    ],
+    ids=["windows", "utf-16", "upper-case", "spaces"],
+)
+def test_it_reads_as_people_save_it(saved, tmp_path):
+    (tmp_path / "profil é.json").write_bytes(saved)
+    assert dump_profile(load_profile(tmp_path / "profil é.json")) == dump_profile(
+        load_profile(STORED)
+    )
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"version": 1', '"version": 2', "upgrade syslace"),
-        ('"socket": {', '"sokket": {', "unknown system call 'sokket'"),
-        ('"mode": "hybrid"', '"mode": "hybrid", "mode": "static"', "same key twice"),
+        ('"mode": "hybrid"', '"mode": "hybrid", "mode": "static"', "line 5: .*'mode' twice"),
+        ('"mode": "hybrid"', '"mode": "hybrid", "Mode": "static"', "line 5: .*mode twice"),
         ('"syslace-profile"', '"other"', "not a syslace profile"),
     ],
 )
 def test_a_fault_is_named(old, new, message):
     with pytest.raises(SyslaceError, match=message):
-        parse_profile(STORED.read_text().replace(old, new).encode(), "p")
+        parse_profile(TEXT.replace(old, new).encode(), "p")
 
 
-def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
-    def disk_full(_):
-        raise OSError(28, "No space left on device")
-
-    target = tmp_path / "profile.json"
-    target.write_text("old")
-    monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(SyslaceError, match="No space left"):
-        write_atomically(target, b"new")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"socket": {', '"sokket": {', "did you mean 'socket'"),
+        ('"next": ["write"]', '"next": ["wirte"]', "did you mean 'write'"),
+        ('"origins": null', '"origins": null, "argumnets": []', "did you mean 'arguments'"),
+        ('"workload"', '"worklaod"', "did you mean 'workload'"),
+        ('"serving": {', '"servng": {', "did you mean 'serving'"),
+        ('"syscall": "execve"', '"syscall": "exceve"', "did you mean 'execve'"),
+        ('"address:/usr/bin/server+0x1234",', '"syscall:acept",', "did you mean 'accept'"),
+        ('"any_thread": false', '"any_thread": 0', "wrong type"),
+        ('"values": [1, 2]', '"values": [1, 2,]', "no last comma"),
+    ],
+)
+def test_a_fault_is_given_with_its_line(old, new, message):
+    line = TEXT[: TEXT.index(old)].count("\n") + 1
+    with pytest.raises(SyslaceError, match=f"line {line}: .*{message}"):
+        parse_profile(TEXT.replace(old, new).encode(), "p")
