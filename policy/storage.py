@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,7 +26,8 @@ def check_writable(path: str, inputs: Iterable[str] = ()) -> None:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     try:
         if _is_stream(path):
-            Path(path).write_bytes(data)
+            with open(path, "ab") as stream:
+                stream.write(data)
         else:
             _replace(Path(os.path.realpath(path)), data)
     except OSError as error:
@@ -33,16 +35,20 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
 
 
 def _is_stream(path: str | os.PathLike[str]) -> bool:
-    # A rename over /dev/stdout or a FIFO would destroy it.
-    return os.path.exists(path) and not os.path.isfile(path)
+    # A rename would destroy a FIFO, and all that came before in a file behind /dev/stdout.
+    is_descriptor = re.match(r"/dev/(stdout$|stderr$|fd/)|/proc/\w+/fd/", os.fspath(path))
+    return bool(is_descriptor) or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def _replace(target: Path, data: bytes) -> None:
     draft = target.with_name(f".syslace-{os.urandom(6).hex()}")
     try:
         with open(draft, "xb") as stream:
-            with contextlib.suppress(FileNotFoundError):
-                os.fchmod(stream.fileno(), stat.S_IMODE(target.stat().st_mode))
+            # A service must still be able to read its profile after root has refreshed it.
+            with contextlib.suppress(OSError):
+                old = target.stat()
+                os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
+                os.fchown(stream.fileno(), old.st_uid, old.st_gid)
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
