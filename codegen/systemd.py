@@ -18,7 +18,9 @@ _DEFAULT_GROUP = (
     "futex_waitv get_robust_list get_thread_area getegid geteuid getgid getgroups getpgid getpgrp "
     "getpid getppid getrandom getresgid getresuid getrlimit getsid gettid gettimeofday getuid "
     "membarrier mmap mprotect munmap nanosleep pause prlimit64 restart_syscall rseq rt_sigreturn "
-    "sched_getaffinity sched_yield set_robust_list set_thread_area set_tid_address time"
+    "sched_getaffinity sched_yield set_robust_list set_thread_area set_tid_address time "
+    # Later versions add @sandbox.
+    "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp"
 )
 _FAMILIES = {
     1: "AF_UNIX",

@@ -4,14 +4,13 @@ import errno
 import json
 import os
 import re
-from dataclasses import replace
 
 import pytest
 import yaml
 
 from support import SYSLACE, VIOLATION, assert_one_line_error, execute, succeed, syslace
 from support.containers import container, copy_into
-from syslace.policy.profile import Phase
+from support.editing import without
 from syslace.policy.profile_file import load_profile, save_profile
 from syslace.policy.syscalls import NUMBERS
 
@@ -41,12 +40,9 @@ count = 1000
 def subject(program, tmp_path_factory):
     """A static program, its profile with RULES and without faccessat2 or mkdir, and an image."""
     binary, generated = program("exported.c", "-static")
-    folder, profile = tmp_path_factory.mktemp("export"), load_profile(generated)
-    calls = dict(profile.programs[0].phases["main"].calls)
-    for name in ("faccessat2", "mkdir", "getpriority", "socket"):
-        calls.pop(name, None)
-    program = replace(profile.programs[0], phases={"main": Phase(calls)})
-    save_profile(replace(profile, programs=(program,)), folder / "profile.json")
+    folder = tmp_path_factory.mktemp("export")
+    profile = without(load_profile(generated), "faccessat2", "mkdir", "getpriority", "socket")
+    save_profile(profile, folder / "profile.json")
     (folder / "rules.toml").write_text(RULES)
     copy_into(folder / "image", binary)
     (folder / "out").mkdir()
@@ -74,17 +70,8 @@ def confined(request, subject, export):
     def run(*words, options=()):
         if request.param == "bwrap":
             with open(export("cbpf", *options)[0], "rb") as stream:
-                sandbox = [
-                    "bwrap",
-                    "--ro-bind",
-                    "/",
-                    "/",
-                    "--bind",
-                    folder,
-                    folder,
-                    "--unshare-pid",
-                ]
-                sandbox += ["--seccomp", stream.fileno()]
+                sandbox = ["bwrap", "--ro-bind", "/", "/", "--bind", folder, folder]
+                sandbox += ["--unshare-pid", "--seccomp", stream.fileno()]
                 return execute(*sandbox, binary, *words, pass_fds=[stream.fileno()])
         seccomp, command = export("oci", *options)[0], [binary, *words]
         with container(folder / "image", seccomp, command, [folder / "out"], request.param) as line:
@@ -186,6 +173,7 @@ def test_the_drop_in_takes_back_what_systemd_adds(export):
     assert added & NUMBERS.keys() - {"uretprobe", "uprobe"} <= named
     assert {"clone3:ENOSYS", "faccessat2:ENOSYS", "sync:EPERM"} <= named
     assert "RestrictAddressFamilies=AF_UNIX" in lines
+    assert "seccomp" in named
 
 
 def test_bad_requests_are_refused(subject):
