@@ -33,10 +33,12 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     takes_command = bool(own) and own[0] in TAKE_A_COMMAND
     if takes_command and "--" in own:
         own, command = own[: own.index("--")], own[own.index("--") + 1 :]
-    parser, _ = build_parser(own[:1])
-    arguments, extra = parser.parse_known_args(own)
-    if "execute" not in arguments:
+    parser, named = build_parser(own[:1])
+    if not named:
+        parser.parse_known_args(own)
         raise UsageError("the command's name must come first; see 'syslace --help'")
+    # Otherwise an option would end a list of files, as in `check PROFILE --strict-init TRACE`.
+    arguments, extra = named[0].parse_known_intermixed_args(own[1:])
     if takes_command and not command:
         raise UsageError(f"name the command after '--'; see 'syslace {own[0]} --help'")
     if extra:

@@ -9,7 +9,7 @@ from syslace.policy.evaluator import answers_enosys
 from syslace.policy.profile import EVIDENCE, Call
 from syslace.policy.rules import Deny
 from syslace.policy.rules_form import describe_rule
-from syslace.policy.syscalls import ALWAYS_ALLOWED, ALWAYS_ENOSYS, IO_URING, NUMBERS
+from syslace.policy.syscalls import ALWAYS_ALLOWED, IO_URING, NUMBERS
 
 __all__ = ["as_text"]
 
@@ -42,15 +42,14 @@ def _standing(explanation: Explanation) -> Iterator[str]:
         phase = explanation.program.phases[title]
         if name in ALWAYS_ALLOWED:
             standing = "always allowed"
+        elif answers_enosys(phase, NUMBERS[name]):
+            standing = "not allowed; it answers ENOSYS, so that its caller falls back"
         elif call := phase.calls.get(name):
             standing = f"allowed ({', '.join(kind for kind in EVIDENCE if kind in call.evidence)})"
-            standing += "; run answers ENOSYS, so that the older call is used" * (
-                name in ALWAYS_ENOSYS
-            )
         elif name in phase.unseen:
             standing = "reachable but not seen; goes through with a warning, unless --strict-init"
         else:
-            standing = "not allowed" + "; it answers ENOSYS" * answers_enosys(phase, NUMBERS[name])
+            standing = "not allowed"
         yield f"  {title}: {standing}"
 
 

@@ -29,12 +29,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         _LOG.error(error)
         return EXIT_FAILED if is_run else 2
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     except (SyslaceError, OSError) as error:
+        _drop_unwritable_output()
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
         _LOG.error(error)
         return EXIT_FAILED if is_run else 1
     except KeyboardInterrupt:
         _LOG.error("interrupted")
         return 128 + signal.SIGINT
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try again as it exits, and print a second error."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,12 +4,12 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from syslace.policy.danger import is_dangerous, may_make_code
 from syslace.policy.errors import printable
 from syslace.policy.figures import density, origins_per_call, startup_reduction
 from syslace.policy.profile import INIT, Phase, Profile, Program
 from syslace.policy.rules_form import describe_rule, dump_rules, rule_as_toml
 from syslace.policy.suggestions import startup_only, suggested_limits
-from syslace.policy.syscalls import DANGEROUS
 
 __all__ = ["as_json", "as_names", "as_text", "summary"]
 
@@ -90,6 +90,12 @@ def _wrapped(label: str, words: Iterable[str]) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=f"  {label}", subsequent_indent="  ")
 
 
+def _dangers(phase: Phase) -> Iterator[str]:
+    for name in phase.possible:
+        if is_dangerous(phase, name):
+            yield name + "(PROT_EXEC)" * may_make_code(phase, name)
+
+
 def _suggestion_lines(profile: Profile) -> Iterator[str]:
     if not (names := startup_only(profile)):
         return
@@ -115,7 +121,7 @@ def _program_lines(program: Program, profile: Profile, wanted: str | None) -> It
             f"  Begins at {trigger}" for trigger in program.triggers if trigger.phase == name
         )
         yield from _wrapped("", phase.calls)
-        yield from _wrapped("Dangerous: ", DANGEROUS & phase.calls.keys())
+        yield from _wrapped("Dangerous: ", _dangers(phase))
         yield from _wrapped(
             "Arguments limited: ", (n for n, c in phase.calls.items() if c.arguments)
         )

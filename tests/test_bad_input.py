@@ -5,12 +5,14 @@ import os
 import random
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import (
     FAILED,
+    REPOSITORY,
     assert_one_line_error,
     compile_program,
     generate,
@@ -99,7 +101,17 @@ def test_an_output_that_cannot_be_written(tmp_path):
     )
     copy = shutil.copy("/usr/bin/cat", tmp_path)
     assert_one_line_error(syslace("generate", copy, "-o", copy), "one of the inputs")
+    for words in (["ls", "--exec", copy], ["ls", "--library", copy], ["cat"]):
+        result = syslace("generate", *words, "-o", copy, env={"PATH": f"{tmp_path}:/usr/bin"})
+        assert_one_line_error(result, "one of the inputs")
     assert Path(copy).read_bytes() == CAT
+
+
+def test_a_full_disk_behind_standard_output():
+    with open("/dev/full", "w") as full:
+        streams = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
+        result = syslace("show", REPOSITORY / "tests/data/profile-v1.json", env={}, **streams)
+    assert_one_line_error(result, "No space left")
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"[]", b"\xff\xfe\0", b"[" * 100000, 5000], ids=type)

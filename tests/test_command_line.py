@@ -1,14 +1,15 @@
-"""Help, completion and progress."""
+"""Help, the grammar, completion and progress."""
 
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
 
 import pytest
 
-from support import SYSLACE, started, succeed
+from support import REPOSITORY, SYSLACE, started, succeed
 from syslace.cli.arguments import parse_arguments
 from syslace.cli.commands import COMMANDS
 
@@ -33,6 +34,15 @@ def test_each_command_has_an_example_that_it_accepts(name, capsys):
     program, *words = shlex.split(capsys.readouterr().out.splitlines()[-1].partition(">")[0])
     assert (program, words[0]) == ("syslace", name)
     assert parse_arguments(words).execute.__module__ == f"syslace.cli.commands.{name}"
+
+
+def test_the_version():
+    version = re.search(r"(?m)^version = (.*)", (REPOSITORY / "setup.cfg").read_text())[1]
+    assert succeed(SYSLACE, "--version").stdout == f"syslace {version}\n"
+
+
+def test_an_option_may_stand_among_files():
+    assert parse_arguments(["check", "p", "--strict-init", "a", "b"]).traces == ["a", "b"]
 
 
 def test_help_loads_no_command():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import execute, syslace
+from support import SYSLACE, execute, generate, succeed, syslace
 from syslace.pipeline.user_rules import apply_rules
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile_file import load_profile
@@ -48,6 +48,14 @@ def test_only_named_operations_run_or_run_says_otherwise(ring):
         assert (printed, made, "io_uring is not" in said) == (["ok", "EACCES"] * 2, 0, False)
     else:
         assert (made, "this kernel cannot filter" in said) == (2, True)
+
+
+def test_explain_knows_that_a_rule_has_opened_it(program, tmp_path):
+    binary, shut = program("ring.c")
+    (tmp_path / "rules").write_text(OPEN)
+    opened = generate(binary, tmp_path / "p.json", "--rules", tmp_path / "rules")
+    said = [succeed(SYSLACE, "explain", p, "io_uring_setup").stdout for p in (shut, opened)]
+    assert ["ENOSYS" in text for text in said] == [True, False]
 
 
 def test_require_refuses_a_kernel_that_cannot_filter_operations(program, monkeypatch):

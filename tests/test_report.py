@@ -53,6 +53,12 @@ def test_a_search_in_a_dark_page(network, page):
     assert document.count('class="match"') == 1
 
 
+def test_show_names_the_same_dangers(page):
+    shown = succeed(SYSLACE, "show", page.with_name("profile.json")).stdout
+    names = re.search("Dangerous: (.*)", shown)[1].replace("(PROT_EXEC)", "").split()
+    assert names == re.findall(r'<summary><code class="risk">(\w+)', page.read_text())
+
+
 def test_it_goes_without_chains_if_the_files_are_gone(page, tmp_path):
     binary = shutil.copy(page.with_name(NAME), tmp_path / "gone")
     profile = generate(binary, tmp_path / "profile.json")

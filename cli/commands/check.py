@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from syslace.analyzer.root import Root
-from syslace.cli.profile_options import add_trace_option
+from syslace.cli.shared_options import add_moved_root_option, add_trace_option
 from syslace.pipeline.replay import Denial, replay
 from syslace.pipeline.staleness import changed_files
 from syslace.pipeline.traces import load_traces
@@ -17,7 +17,7 @@ def define(parser: ArgumentParser) -> None:
     option("traces", metavar="TRACE", nargs="*", help="the same as --trace")
     add_trace_option(parser)
     option("--strict-init", action="store_true", help="count start-up calls that were not traced")
-    option("--root", metavar="DIR", help="the unpacked image, if not the one that it was made from")
+    add_moved_root_option(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -14,7 +14,7 @@ def define(parser: ArgumentParser) -> None:
     option = parser.add_argument
     option("old", metavar="OLD", help="a profile of syslace's, or an OCI profile")
     option("new", metavar="NEW", help="the same")
-    option("--format", choices=_VIEWS, default="text")
+    option("--format", choices=_VIEWS, default="text", help="default: text")
     option(
         "--fail-on",
         choices=FAILURES,

@@ -8,8 +8,8 @@ from syslace.policy.profile_file import load_profile
 
 def define(parser: ArgumentParser) -> None:
     parser.add_argument("profile", metavar="PROFILE")
-    parser.add_argument("syscall", metavar="SYSCALL")
-    parser.add_argument("--phase", choices=PHASES)
+    parser.add_argument("syscall", metavar="SYSCALL", help="a name or a number")
+    parser.add_argument("--phase", choices=PHASES, help="default: the last that allows it")
 
 
 def execute(arguments: Namespace) -> int:

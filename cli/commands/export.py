@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli.arguments import UsageError
+from syslace.cli.output import check_output, write_output
 from syslace.codegen.map_dump import export_maps
 from syslace.codegen.oci import export_kubernetes, export_oci
 from syslace.codegen.raw_filter import export_cbpf
@@ -12,7 +13,6 @@ from syslace.pipeline.user_rules import apply_rules
 from syslace.policy.flat import Answer
 from syslace.policy.profile_file import load_profile
 from syslace.policy.rules_file import load_rules
-from syslace.policy.storage import check_writable, write_atomically
 from syslace.runtime.filters import vdso_sites
 from syslace.runtime.plan import plan_files
 
@@ -51,8 +51,7 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     _check_usage(arguments)
-    if arguments.output:
-        check_writable(arguments.output, filter(None, [arguments.profile, arguments.rules]))
+    check_output(arguments, arguments.profile)
     profile = load_profile(arguments.profile)
     if arguments.rules is not None:
         profile = apply_rules(profile, load_rules(arguments.rules))
@@ -62,10 +61,7 @@ def execute(arguments: Namespace) -> int:
         violation = Answer.LOG if arguments.audit else Answer(arguments.on_violation or "kill")
         settings = Settings(violation, arguments.no_new_privileges, arguments.name)
         export = _FILTERS[arguments.format](profile, settings)
-    if arguments.output:
-        write_atomically(arguments.output, export.content)
-    else:
-        sys.stdout.buffer.write(export.content)
+    write_output(arguments, export.content)
     for line in export.statement:
         _LOG.info(line)
     return 0

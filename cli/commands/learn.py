@@ -1,22 +1,24 @@
 from argparse import ArgumentParser, Namespace
 
 from syslace import pipeline
-from syslace.cli import profile_options
+from syslace.cli.output import check_output, name_output, write_profile
+from syslace.cli.shared_options import add_analysis_options, add_tracing_options, for_analysis
 
 
 def define(parser: ArgumentParser) -> None:
-    profile_options.add_tracing_options(parser)
-    profile_options.add_analysis_options(parser, "NAME.json, after the command")
+    add_tracing_options(parser)
+    add_analysis_options(parser, "NAME.json, after the command")
 
 
 def execute(arguments: Namespace) -> int:
-    output = profile_options.output_of_run(arguments, ".json")
+    name_output(arguments, ".json")
+    check_output(arguments)
     profile = pipeline.learn(
         arguments.command,
         workload=arguments.workload,
         tracer=arguments.tracer,
         mode=arguments.mode or "hybrid",
-        **profile_options.for_analysis(arguments),
+        **for_analysis(arguments),
     )
-    profile_options.write_profile(profile, output)
+    write_profile(arguments, profile)
     return 0

@@ -1,9 +1,8 @@
 from argparse import ArgumentParser, Namespace
 
-from syslace.cli.profile_options import write_profile
+from syslace.cli.output import check_output, write_profile
 from syslace.pipeline.merge import merge
 from syslace.policy.profile_file import load_profile
-from syslace.policy.storage import check_writable
 
 
 def define(parser: ArgumentParser) -> None:
@@ -12,8 +11,7 @@ def define(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    if arguments.output:
-        check_writable(arguments.output)
+    check_output(arguments)
     merged = merge({path: load_profile(path) for path in arguments.profiles})
-    write_profile(merged, arguments.output or None)
+    write_profile(arguments, merged)
     return 0

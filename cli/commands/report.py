@@ -1,10 +1,9 @@
 import logging
-import sys
 from argparse import ArgumentParser, Namespace
 
+from syslace.cli.output import check_output, write_output
 from syslace.cli.report_page import as_html
 from syslace.policy.profile_file import load_profile
-from syslace.policy.storage import check_writable, write_atomically
 
 _LOG = logging.getLogger("syslace")
 
@@ -15,12 +14,8 @@ def define(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    check_output(arguments, arguments.profile)
+    write_output(arguments, as_html(load_profile(arguments.profile)).encode())
     if arguments.output:
-        check_writable(arguments.output, inputs=[arguments.profile])
-    page = as_html(load_profile(arguments.profile)).encode()
-    if arguments.output:
-        write_atomically(arguments.output, page)
         _LOG.info(f"wrote {arguments.output}")
-    else:
-        sys.stdout.buffer.write(page)
     return 0

@@ -9,8 +9,8 @@ _VIEWS = {"text": views.as_text, "names": views.as_names, "json": views.as_json}
 
 def define(parser: ArgumentParser) -> None:
     parser.add_argument("profile", metavar="PROFILE")
-    parser.add_argument("--phase", choices=PHASES)
-    parser.add_argument("--format", choices=_VIEWS, default="text")
+    parser.add_argument("--phase", choices=PHASES, help="default: all")
+    parser.add_argument("--format", choices=_VIEWS, default="text", help="default: text")
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,7 +1,8 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
-from syslace.cli.profile_options import add_tracing_options, output_of_run
+from syslace.cli.output import check_output, name_output
+from syslace.cli.shared_options import add_tracing_options
 from syslace.pipeline.traces import record
 from syslace.policy.errors import first_few
 from syslace.policy.trace_file import save_trace
@@ -17,11 +18,12 @@ def define(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    output = output_of_run(arguments, ".trace")
+    name_output(arguments, ".trace")
+    check_output(arguments)
     trace = record(arguments.command, arguments.workload, arguments.tracer)
-    save_trace(trace, output)
+    save_trace(trace, arguments.output)
     _LOG.info(
-        f"wrote {output}: {trace.counts.total()} calls of {len(trace.counts)} kinds, "
+        f"wrote {arguments.output}: {trace.counts.total()} calls of {len(trace.counts)} kinds, "
         f"by {first_few(list(trace.programs), 3)}"
     )
     return 0
