@@ -5,10 +5,12 @@ import textwrap
 
 from support import REPOSITORY
 
+DOCS = REPOSITORY / "docs"
+
 
 def sections(page):
     """Each heading's indented blocks, as one script."""
-    parts = re.split(r"(?m)^#+ (.*)\n", (REPOSITORY / "docs" / page).read_text())
+    parts = re.split(r"(?m)^#+ (.*)\n", (DOCS / page).read_text())
     return {
         title: textwrap.dedent("".join(re.findall(r"(?m)^    .*\n", text)))
         for title, text in zip(parts[1::2], parts[2::2], strict=True)
