@@ -1,1 +1,1 @@
-"""From a profile to map contents and classic BPF. Pure functions."""
+"""From a profile to map contents, classic BPF and the export formats. Pure functions."""

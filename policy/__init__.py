@@ -1,1 +1,1 @@
-"""The data: profiles, traces, the syscall table and the reference evaluator."""
+"""The data: profiles, traces, rules, the syscall table and the reference evaluator."""

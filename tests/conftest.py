@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -18,9 +19,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# In a checkout, each start of syslace would otherwise compile its sources again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # Files go to the workers in order, so one that started last would hold up the end.
-SLOWEST = ("test_servers", "test_eval", "test_awkward_programs", "test_corpus", "test_set_growth")
+SLOWEST = ("test_servers", "test_eval", "test_awkward_programs", "test_corpus", "test_install")
 
 
 def pytest_collection_modifyitems(items):
@@ -38,8 +41,12 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    """One for all the workers of a run, so that no library is decoded twice."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-cache"
+    folder.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(folder))
         yield
 
 
@@ -53,13 +60,12 @@ def backend(request):
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
     """Compiles a source of tests/programs once, and gives it with its static profile."""
-    built = {}
 
-    def build(source, *flags):
-        if (source, flags) not in built:
-            binary = compile_program(source, tmp_path_factory.mktemp("program"), *flags)
-            built[source, flags] = binary, generate(binary, binary.with_suffix(".json"))
-        return built[source, flags]
+    @cache
+    def build(source, *flags, compiler=None):
+        folder = tmp_path_factory.mktemp("program")
+        binary = compile_program(source, folder, *flags, compiler=compiler)
+        return binary, generate(binary, binary.with_suffix(".json"))
 
     return build
 

@@ -9,7 +9,6 @@ import pytest
 from support import (
     SYSLACE,
     children_of,
-    compile_program,
     generate,
     read_log,
     show,
@@ -98,9 +97,8 @@ def test_however_it_was_built(program, source, flags, backend, tmp_path):
 
 @pytest.mark.parametrize("source", ["dispatch.c", "threads.c", "signal_storm.c"])
 @pytest.mark.parametrize("flags", [("-s",), ("-static", "-s")], ids=["dynamic", "static"])
-def test_with_musl(source, flags, backend, tmp_path):
-    binary = compile_program(source, tmp_path, *flags, compiler="musl-gcc")
-    assert_runs_clean(binary, generate(binary, tmp_path / "profile.json"), backend, tmp_path)
+def test_with_musl(program, source, flags, backend, tmp_path):
+    assert_runs_clean(*program(source, *flags, compiler="musl-gcc"), backend, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +111,8 @@ def test_with_musl(source, flags, backend, tmp_path):
     ],
     ids=str,
 )
-def test_with_unusual_code_generation(compiler, flags, backend, tmp_path):
-    binary = compile_program("dispatch.c", tmp_path, *flags, compiler=compiler)
-    assert_runs_clean(binary, generate(binary, tmp_path / "profile.json"), backend, tmp_path)
+def test_with_unusual_code_generation(program, compiler, flags, backend, tmp_path):
+    assert_runs_clean(*program("dispatch.c", *flags, compiler=compiler), backend, tmp_path)
 
 
 def test_a_stopped_sleep_resumes(backend, tmp_path):

@@ -136,17 +136,7 @@ def test_analysis_never_runs_its_input(tmp_path):
     binary = compile_program("eager.c", tmp_path)
     (tmp_path / "lib").mkdir()
     plugin = compile_program("eager.c", tmp_path / "lib", "-shared", "-fPIC")
-    watch = [
-        "strace",
-        "-f",
-        "-qq",
-        "-e",
-        "trace=execve,execveat",
-        "-e",
-        "signal=none",
-        "-o",
-        "execs",
-    ]
+    watch = ["strace", "-f", "-qq", "-etrace=execve,execveat", "-esignal=none", "-o", "execs"]
     succeed(*watch, SYSLACE, "generate", binary, "--library", plugin, "--no-cache", cwd=tmp_path)
     assert len((tmp_path / "execs").read_text().splitlines()) == 1
     assert not (tmp_path / "made").exists()

@@ -16,15 +16,8 @@ NOBODY = 65534
 def clone(open_folder):
     """The working tree as a commit, so that a file which git ignores is missing here too."""
     folder = open_folder / "clone"
-    git = [
-        "git",
-        "-c",
-        f"safe.directory={REPOSITORY}",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@invalid",
-    ]
+    settings = [f"safe.directory={REPOSITORY}", "user.name=test", "user.email=test@invalid"]
+    git = ["git", *(word for setting in settings for word in ("-c", setting))]
     listed = succeed(
         *git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY
     )
@@ -38,7 +31,10 @@ def clone(open_folder):
 
 def install(folder, requirement):
     succeed("/usr/bin/python3", "-m", "venv", folder, umask=0o022)
-    succeed(folder / "bin" / "pip", "install", requirement, umask=0o022, timeout=400)
+    # Compiling every module of every dependency would take longer than the tests.
+    succeed(
+        folder / "bin" / "pip", "install", "--no-compile", requirement, umask=0o022, timeout=400
+    )
     return folder / "bin" / "syslace"
 
 

@@ -19,5 +19,5 @@ MAY_IMPORT = {
 def test_imports_point_one_way(package):
     sources = "".join(path.read_text() for path in (REPOSITORY / package).rglob("*.py"))
     imported = set(re.findall(r"(?:from|import) syslace(?:\.| import )(\w+)", sources))
-    assert "policy" in imported
+    assert "policy" in imported and not re.search(r"(?m)^\s*from \.", sources)
     assert imported <= MAY_IMPORT[package] | {package}

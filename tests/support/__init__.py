@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from syslace.tracer.procfs import status_field
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAMS = REPOSITORY / "tests" / "programs"
 VISITOR = REPOSITORY / "demo" / "visitor.c"
@@ -68,15 +70,6 @@ def wait_for(condition, what, seconds=30):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.02)
     return outcome
-
-
-def status_field(pid, name):
-    """None once the process has gone."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith(f"{name}:"):
-                return line.split()[1]
-    return None
 
 
 def is_alive(pid):
