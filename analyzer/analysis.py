@@ -55,16 +55,16 @@ class Analysis:
             (m for m in self.linked.modules if m.library is search.interpreter), None
         )
         self.reach = Reach(self.linked)
-        self.values = Values(self.reach)
-        self.plugins = Plugins(search, self.values)
+        self._values = Values(self.reach)
+        self.plugins = Plugins(search, self._values)
         self.entry = self._start(self.linked.executable)
         self._loader_entry = None if self.loader is None else self._start(self.loader)
         self._explore(libraries, search.seen)
         landings = landing_points(self.reach)
-        self.sites = find_sites(self.values)
+        self.sites = find_sites(self._values)
         if deep:
             resolve_deeply(self.linked, root, self.sites)
-        conditions = Conditions(self.values, self.plugins, self.sites, landings)
+        conditions = Conditions(self._values, self.plugins, self.sites, landings)
         self.continuation = Continuation(
             self.reach, landings, conditions, self.entry, self.main, self._drop_loader_exec()
         )
@@ -77,7 +77,7 @@ class Analysis:
         """The function that the entry stub hands to the C library."""
         if self.linked.kinds[self.entry] not in code.CALLS:
             return None
-        for value, module, *_ in self.values.at_end(self.entry, CALL_ARGUMENTS[0]):
+        for value, module, *_ in self._values.at_end(self.entry, CALL_ARGUMENTS[0]):
             target = Target(module, value) if isinstance(value, int) else value
             block = target and target.block
             if block is not None and self.reach.taken.get(block) == [self.entry]:
@@ -125,6 +125,7 @@ class Analysis:
         origins: defaultdict[str, set[Origin]] = defaultdict(set)
         arguments: defaultdict[str, set[int | None]] = defaultdict(set)
         for site in self.sites:
+            # What is added here counts for the transitions too.
             names = made[site.block]
             if scope.blocks[site.block] and scope.holds_any(site.unresolved):
                 names |= reachable

@@ -7,12 +7,11 @@ from syslace.analyzer import code
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.linked import Module
 from syslace.policy.errors import first_few
-from syslace.policy.syscalls import IO_URING, PROT_EXEC
+from syslace.policy.syscalls import EXECUTABLE_MEMORY, IO_URING, PROT_EXEC
 
 __all__ = ["Caveat", "caveats"]
 
 _PACKER_MARKS = (b"UPX!",)
-_MAPS_MEMORY = frozenset(["mmap", "mprotect", "pkey_mprotect"])
 _PLACES_NAMED = 3
 
 
@@ -106,7 +105,7 @@ def _about_hidden_code(analysis: Analysis) -> Iterator[Caveat]:
     makers = [
         witness
         for site in analysis.sites
-        if _MAPS_MEMORY & site.calls.keys()
+        if EXECUTABLE_MEMORY & site.calls.keys()
         for witness in site.arguments.get(PROT_EXEC, ())
         if not analysis.linked.module_of(witness).is_c_library
         and not analysis.linked.module_of(witness).is_loader

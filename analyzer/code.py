@@ -32,6 +32,7 @@ CALL_INDIRECT: Final = 4
 JUMP: Final = 5
 JUMP_INDIRECT: Final = 6
 SWITCH_STACK: Final = 7
+# A system call through the 32-bit entry.
 FOREIGN_CALL: Final = 8
 
 CALLS: Final = (CALL, CALL_INDIRECT)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from syslace.analyzer.root import Root
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["MAX_FILE_BYTES", "ElfFile", "ForeignFile", "Section", "Segment"]
+__all__ = ["MAX_FILE_BYTES", "PT_DYNAMIC", "PT_GNU_EH_FRAME", "PT_TLS", "ElfFile", "ForeignFile"]
 
 MAX_FILE_BYTES = 2 << 30
 
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_TLS, PT_GNU_EH_FRAME = 1, 2, 3, 4, 7, 0x6474E550
+_PT_LOAD, PT_DYNAMIC, _PT_INTERP, _PT_NOTE, PT_TLS, PT_GNU_EH_FRAME = 1, 2, 3, 4, 7, 0x6474E550
 _ET_EXEC, _ET_DYN = 2, 3
 _EM_X86_64 = 62
 _MACHINES = {3: "i386", 8: "MIPS", 21: "PowerPC", 22: "s390", 40: "ARM", 183: "AArch64"}
@@ -87,10 +87,10 @@ class ElfFile:
             raise self.damaged("its header gives impossible table sizes")
         self.position_dependent = kind == _ET_EXEC
         self.segments = [Segment(*row) for row in self.table("<IIQQ8xQQ8x", segments_at, segments)]
-        self.loads = [segment for segment in self.segments if segment.kind == PT_LOAD]
+        self.loads = [segment for segment in self.segments if segment.kind == _PT_LOAD]
         self.sections = self._read_sections(sections_at, sections, names)
         for load in self.loads:
-            self._check_inside(load.offset, load.size)
+            self.check_inside(load.offset, load.size)
             if load.address + max(load.size, load.memory_size) >= 1 << 56:
                 raise self.damaged("a segment lies outside the address space")
 
@@ -99,15 +99,19 @@ class ElfFile:
             f"{self.path} is a truncated or damaged ELF file ({fault}); reinstall or rebuild it"
         )
 
+    def check_inside(self, offset: int, size: int) -> None:
+        if offset < 0 or size < 0 or offset + size > len(self.data):
+            raise self.damaged("it ends before its headers say")
+
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        self._check_inside(offset, struct.calcsize(layout))
+        self.check_inside(offset, struct.calcsize(layout))
         return struct.unpack_from(layout, self.data, offset)
 
     def table(self, layout: str, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
         return struct.iter_unpack(layout, self.bytes_at(offset, struct.calcsize(layout) * count))
 
     def bytes_at(self, offset: int, size: int) -> bytes:
-        self._check_inside(offset, size)
+        self.check_inside(offset, size)
         return self.data[offset : offset + size]
 
     def string_at(self, offset: int, limit: int = _MAX_STRING) -> str:
@@ -153,7 +157,7 @@ class ElfFile:
 
     @cached_property
     def interpreter(self) -> str | None:
-        segment = self.segment(PT_INTERP)
+        segment = self.segment(_PT_INTERP)
         return None if segment is None else self.string_at(segment.offset, 4096)
 
     @cached_property
@@ -168,8 +172,8 @@ class ElfFile:
     @cached_property
     def build_id(self) -> str | None:
         for segment in self.segments:
-            at = segment.offset
-            while segment.kind == PT_NOTE and at + 12 <= segment.offset + min(segment.size, 4096):
+            at, end = segment.offset, segment.offset + min(segment.size, 4096)
+            while segment.kind == _PT_NOTE and at + 12 <= end:
                 name_size, size, kind = self.unpack("<III", at)
                 body = at + 12 + (name_size + 3 & ~3)
                 if kind == _NT_GNU_BUILD_ID and self.string_at(at + 12) == "GNU" and 0 < size <= 64:
@@ -184,10 +188,6 @@ class ElfFile:
     @property
     def identity(self) -> str:
         return f"build-id:{self.build_id}" if self.build_id else f"sha256:{self.digest}"
-
-    def _check_inside(self, offset: int, size: int) -> None:
-        if offset < 0 or size < 0 or offset + size > len(self.data):
-            raise self.damaged("it ends before its headers say")
 
     def _check_kind(self) -> None:
         if self.data[:2] == b"#!":

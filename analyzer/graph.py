@@ -9,8 +9,9 @@ from mmap import mmap
 from syslace.analyzer.code import COMPILED_FIELDS, Code
 from syslace.analyzer.ffi import LIBRARY, Vector, indexes
 
-__all__ = ["Graph", "Relation", "SetTable"]
+__all__ = ["Graph", "SetTable"]
 
+# Of `enum state`.
 _CAN_RETURN, _STALLED = 1 << 1, 1 << 2
 
 

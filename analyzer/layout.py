@@ -60,11 +60,7 @@ class Layout:
         return set(filter(self.is_code, entries))
 
     def relocated_code(self) -> set[int]:
-        targets = (
-            addend + symbol.address if symbol else addend
-            for symbol, addend, _ in self.linkage.pointers.values()
-            if symbol is None or symbol.defined
-        )
+        targets = self.linkage.own_targets().values()
         return {target for target in targets if self.low <= target < self.high}
 
     def raw_data(self) -> list[tuple[int, int]]:
@@ -92,7 +88,6 @@ class Layout:
     def _read_text(self) -> bytearray:
         text = bytearray(b"\xcc") * (self.high - self.low)
         for low, high in self.ranges:
-            text[low - self.low : high - self.low] = self.elf.read(low, high - low).ljust(
-                high - low
-            )
+            size = high - low
+            text[low - self.low : high - self.low] = self.elf.read(low, size).ljust(size)
         return text

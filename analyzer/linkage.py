@@ -8,19 +8,13 @@ from syslace.analyzer.elf import PT_DYNAMIC, ElfFile
 
 __all__ = ["Linkage", "Pointer", "Symbol", "static_symbols"]
 
-_DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = (
-    1,
-    2,
-    4,
-    5,
-    6,
-    7,
-    8,
-)
+_DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB = 1, 2, 4, 5, 6
+_DT_RELA, _DT_RELASZ = 7, 8
 _DT_INIT, _DT_FINI, _DT_SONAME, _DT_RPATH, _DT_JMPREL, _DT_BIND_NOW = 12, 13, 14, 15, 23, 24
 _DT_RUNPATH, _DT_FLAGS, _DT_RELRSZ, _DT_RELR = 29, 30, 35, 36
 _DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 _DT_VERDEF, _DT_VERNEED, _DT_AUXILIARY, _DT_FILTER = 0x6FFFFFFC, 0x6FFFFFFE, 0x7FFFFFFD, 0x7FFFFFFF
+# The tags of each array's address and size.
 _INIT_ARRAYS = ((32, 33), (25, 27))
 _FINI_ARRAYS = ((26, 28),)
 _R_64, _R_COPY, _R_GLOB_DAT, _R_JUMP_SLOT, _R_RELATIVE, _R_IRELATIVE = 1, 5, 6, 7, 8, 37
@@ -111,6 +105,14 @@ class Linkage:
                 pointers[slot] = Pointer(self._symbol(symbol) if symbol else None, addend)
         return pointers
 
+    def own_targets(self) -> dict[int, int]:
+        """Where each of `pointers` leads, if that can be in this file."""
+        return {
+            slot: addend + symbol.address if symbol else addend
+            for slot, (symbol, addend, _) in self.pointers.items()
+            if symbol is None or symbol.defined
+        }
+
     @cached_property
     def got(self) -> frozenset[int]:
         """The pointers that code uses one at a time and never writes."""
@@ -149,7 +151,7 @@ class Linkage:
     def _array_slots(self, arrays: tuple[tuple[int, int], ...]) -> Iterator[int]:
         for start, size in arrays:
             if start in self._tags and self._tags.get(size):
-                self.elf.bytes_at(self._offset(start), self._tags[size])
+                self.elf.check_inside(self._offset(start), self._tags[size])
                 yield from range(self._tags[start], self._tags[start] + self._tags[size], 8)
 
     def _read_dynamic(self) -> Iterator[tuple[int, int]]:

@@ -1,10 +1,10 @@
 """Takes the functions that a program may look up by name, with dlsym."""
 
+import functools
 import re
 from collections.abc import Iterable
 
 from syslace.analyzer.arguments import passed_to, string_of
-from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.values import Values
 
@@ -24,7 +24,7 @@ class Lookups:
 
     def __init__(self, values: Values) -> None:
         self._values, self._reach, self._linked = values, values.reach, values.linked
-        self._identifiers: dict[Module, set[str]] = {}
+        self._identifiers = functools.cache(_identifiers_in)
         self._own_names: dict[Target, bool] = {}
         self.blind: set[int] = set()
         self.found: dict[Target, set[Module]] = {}
@@ -36,8 +36,8 @@ class Lookups:
             self.take(self._linked.definitions(string_of(found)), found.module)
         self.blind = {found.witness for found in names if found.value != 0 and not string_of(found)}
         handles = passed_to(self._values, _FINDERS, 0)
-        # RTLD_DEFAULT and RTLD_NEXT.
         named = {found.witness for found in names} - self.blind
+        # A handle that goes with an unknown name may be RTLD_DEFAULT, which finds the C library.
         searchers = {f.module for f in handles if f.witness not in named}
         finders = set(map(self._linked.module_of, self.blind))
         for module in filter(finders.__contains__, self._linked.modules):
@@ -48,12 +48,16 @@ class Lookups:
         for name in self._exported(self._reach.strings(module)):
             self.take(self._linked.definitions(name), module)
 
+    def take(self, targets: Iterable[Target], finder: Module) -> None:
+        for target in targets:
+            if target not in self.found:
+                self._reach.take([target])
+            self.found.setdefault(target, set()).add(finder)
+
     def _guess(self, module: Module, in_c_library: bool) -> None:
         """A name may come from any table in the file, or be built for its own exports."""
-        if module not in self._identifiers:
-            self._identifiers[module] = _identifiers_in(module.elf)
         # The linker stores a string that ends another only once.
-        names = self._identifiers[module] | self._reach.strings(module)
+        names = self._identifiers(module) | self._reach.strings(module)
         is_executable = module is self._linked.executable
         if is_executable:
             exports = module.linkage.exports.items()
@@ -74,8 +78,6 @@ class Lookups:
         program = self._linked.executable
         if library.is_c_library:
             return set()
-        if program not in self._identifiers:
-            self._identifiers[program] = _identifiers_in(program.elf)
         exports = program.linkage.exports
         patterns = filter(None, map(_NAME_PATTERN.fullmatch, self._reach.strings(library)))
         built = {
@@ -84,7 +86,7 @@ class Lookups:
             for name in exports
             if name.startswith(before) and name.endswith(after)
         }
-        given = (name for name in self._identifiers[program] & exports.keys())
+        given = self._identifiers(program) & exports.keys()
         return built | {
             n for n in given if not self._logs(Target(program, exports[n][0].address), n)
         }
@@ -102,14 +104,9 @@ class Lookups:
     def _exported(self, names: set[str]) -> list[str]:
         return sorted((self._linked.exporters.keys() & names) - _ONLY_IN_MESSAGES)
 
-    def take(self, targets: Iterable[Target], finder: Module) -> None:
-        for target in targets:
-            if target not in self.found:
-                self._reach.take([target])
-            self.found.setdefault(target, set()).add(finder)
 
-
-def _identifiers_in(elf: ElfFile) -> set[str]:
+def _identifiers_in(module: Module) -> set[str]:
+    elf = module.elf
     sections = filter(None, map(elf.section, (".rodata", ".data", ".data.rel.ro")))
     data = b"\0".join([b"", *(elf.read(at.address, at.size) for at in sections), b""])
     return set(b" ".join(_IDENTIFIER.findall(data)).decode().split())

@@ -64,22 +64,6 @@ class Plugins:
             self.settle()
         self._follow_extensions()
 
-    def _follow_extensions(self) -> None:
-        """A run may not load all of the plug-ins that the program keeps in a folder of its own."""
-        linked, search, program = self._linked, self._search, self._linked.executable
-        if program not in self._openers():
-            return
-        system = {module.library.folder for module in linked.modules if module.is_c_library}
-        folders = self._reach.strings(program) - {*system, *map(search.root.resolve, system)}
-        files = (
-            search.peek(path, program.library) for path in files_in_folders(search.root, folders)
-        )
-        for plugin, *needed in filter(None, files):
-            if not plugin.linkage.imports.isdisjoint(program.linkage.exports):
-                fresh = filter(self._is_new, [plugin, *needed])
-                self._take_imports((library.linkage for library in fresh), program)
-        self.settle()
-
     def add_tuned_builds(self, modules: Iterable[Module]) -> None:
         for module in list(modules):
             self._try_each(self._search.tuned_builds(module.library), module)
@@ -150,6 +134,22 @@ class Plugins:
 
     def _openers(self) -> set[Module]:
         return set(map(self._linked.module_of, self.blind_loads))
+
+    def _follow_extensions(self) -> None:
+        """A run may not load all of the plug-ins that the program keeps in a folder of its own."""
+        linked, search, program = self._linked, self._search, self._linked.executable
+        if program not in self._openers():
+            return
+        system = {module.library.folder for module in linked.modules if module.is_c_library}
+        folders = self._reach.strings(program) - {*system, *map(search.root.resolve, system)}
+        files = (
+            search.peek(path, program.library) for path in files_in_folders(search.root, folders)
+        )
+        for plugin, *needed in filter(None, files):
+            if not plugin.linkage.imports.isdisjoint(program.linkage.exports):
+                fresh = filter(self._is_new, [plugin, *needed])
+                self._take_imports((library.linkage for library in fresh), program)
+        self.settle()
 
     def _follow_strings(self, module: Module) -> None:
         """Where a name is not a plain argument, the strings in reachable code give it away."""

@@ -130,13 +130,8 @@ class Reach:
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""
         while True:
-            roots, returning, self._pending, self._returning = (
-                self._pending,
-                self._returning,
-                [],
-                [],
-            )
-            referring = self._graph.reach(roots, returning)
+            referring = self._graph.reach(self._pending, self._returning)
+            self._pending, self._returning = [], []
             if not referring:
                 break
             for block in referring:

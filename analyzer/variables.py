@@ -23,11 +23,7 @@ class _Index:
         self.starts = [symbol.address for symbol in self.objects]
         self.start_set = frozenset(self.starts)
         self.exported = {symbol.address for symbol in linkage.symbols if symbol.defined}
-        pointers = {
-            slot: addend + symbol.address if symbol else addend
-            for slot, (symbol, addend, _) in linkage.pointers.items()
-            if symbol is None or symbol.defined
-        }
+        pointers = linkage.own_targets()
         self.got = {slot: at for slot, at in pointers.items() if slot in linkage.got}
         self.stored = {at for slot, at in pointers.items() if slot not in self.got}
         self.stored.update(pointers.get(at, at) for at in module.code.held)

@@ -16,12 +16,14 @@ from syslace.analyzer.x86_effects import (
     in_register,
 )
 
-__all__ = ["IndirectCallers", "Passing"]
+__all__ = ["IndirectCallers"]
 
 _SMALL_MODULE_CALLS = 200
 
 
 class Passing(NamedTuple):
+    """An indirect call of the wrapper, and where it has the number."""
+
     call: int
     value: Value
     guessed: bool = False

@@ -46,7 +46,7 @@ def assemble(
         (p for p in (named[0], *trace.programs) if trace.programs.get(p, Activity()).waits),
         named[0],
     )
-    choose_triggers = choose_triggers or partial(_choose_triggers, {server: recipe.serving_at})
+    choose_triggers = choose_triggers or partial(_choose_triggers, server, recipe.serving_at)
     programs: list[Program] = []
     files: dict[str, str] = {}
     links: dict[str, str] = {}
@@ -80,10 +80,10 @@ def assemble(
 
 
 def _choose_triggers(
-    named: dict[str, str | None], analysis: Analysis, activity: Activity
+    server: str, serving_at: str | None, analysis: Analysis, activity: Activity
 ) -> list[Trigger]:
-    if text := named.get(analysis.linked.executable.path):
-        return named_triggers(analysis, text)
+    if serving_at and analysis.linked.executable.path == server:
+        return named_triggers(analysis, serving_at)
     if not activity.waits:
         return []
     # Only learning needs the unwinder, and its library is slow to import.

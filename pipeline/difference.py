@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Set
 from typing import NamedTuple
 
+from syslace.pipeline.filter_terms import arguments_beyond, as_filter, code_makers
 from syslace.policy.danger import may_make_code
-from syslace.policy.flat import flatten
-from syslace.policy.oci import Comparison, OciProfile
+from syslace.policy.oci import OciProfile
 from syslace.policy.profile import PHASES, Phase, Profile, Program
 from syslace.policy.rules_form import describe_rule
-from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY, PROT_EXEC
+from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY
 
 __all__ = ["COUNTED", "FAILURES", "Change", "compare"]
 
@@ -49,7 +49,7 @@ def compare(old: Profile | OciProfile, new: Profile | OciProfile) -> list[Change
     if isinstance(old, Profile) and isinstance(new, Profile):
         changes = _compare_profiles(old, new)
     else:
-        changes = _compare_filters(_as_filter(old), _as_filter(new))
+        changes = _compare_filters(as_filter(old), as_filter(new))
     return [change for change in changes if change.added or change.removed]
 
 
@@ -138,63 +138,14 @@ def _terms(phase: Phase, names: Set[str]) -> dict[str, set[str]]:
     }
 
 
-def _as_filter(side: Profile | OciProfile) -> OciProfile:
-    """All the phases and programs together, since an OCI profile has none."""
-    if isinstance(side, OciProfile):
-        return side
-    allowed = {
-        name: {tuple(Comparison(i, mask, "=", value) for i, mask, value in t) for t in alternatives}
-        for name, alternatives in flatten(side).allowed.items()
-    }
-    return OciProfile(allowed, {}, frozenset())
-
-
 def _compare_filters(old: OciProfile, new: OciProfile) -> list[Change]:
     # The kernel passes these whatever a filter says.
     before, after = (side.allowed.keys() - ALWAYS_ALLOWED for side in (old, new))
     shared = before & after
+    added, removed = arguments_beyond(new, old, shared), arguments_beyond(old, new, shared)
     return [
         _change(None, None, _CALLS, before, after),
-        _change(None, None, _EXECUTABLE, _lets_code_be_made(old), _lets_code_be_made(new)),
-        Change(
-            None,
-            None,
-            _VALUES,
-            sorted(_beyond(new, old, shared)),
-            sorted(_beyond(old, new, shared)),
-        ),
+        _change(None, None, _EXECUTABLE, code_makers(old), code_makers(new)),
+        Change(None, None, _VALUES, sorted(added), sorted(removed)),
         _change(None, None, _ENTRIES, old.entries, new.entries),
     ]
-
-
-def _lets_code_be_made(side: OciProfile) -> set[str]:
-    code = (Comparison(2, PROT_EXEC, "=", PROT_EXEC),)
-    return {
-        name
-        for name in EXECUTABLE_MEMORY & side.allowed.keys()
-        if code not in side.refused.get(name, ())
-        and not all(_excludes(terms, code) for terms in side.allowed[name])
-    }
-
-
-def _beyond(side: OciProfile, other: OciProfile, names: Set[str]) -> Iterator[str]:
-    """The arguments that `side` allows, less those that `other` is sure to allow too."""
-    for name in names:
-        for terms in side.allowed[name]:
-            if not any(_implies(terms, wider) for wider in other.allowed[name]):
-                yield f"{name}({_described(terms)})"
-        for hole in other.refused.get(name, set()) - side.refused.get(name, set()):
-            if not all(_excludes(terms, hole) for terms in side.allowed[name]):
-                yield f"{name}({_described(hole)})"
-
-
-def _implies(terms: tuple[Comparison, ...], wider: tuple[Comparison, ...]) -> bool:
-    return all(any(known.implies(asked) for known in terms) for asked in wider)
-
-
-def _excludes(terms: tuple[Comparison, ...], hole: tuple[Comparison, ...]) -> bool:
-    return any(_implies(terms, (c._replace(relation="!="),)) for c in hole if c.relation == "=")
-
-
-def _described(terms: tuple[Comparison, ...]) -> str:
-    return " and ".join(map(str, terms)) or "any"

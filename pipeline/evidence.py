@@ -16,12 +16,12 @@ from syslace.policy.syscalls import (
 )
 from syslace.policy.trace import PAGE, Step
 
-__all__ = ["admit", "keep_seen", "origins_of", "trace_only"]
+__all__ = ["admit", "keep_seen", "trace_only"]
 
 _SEEN, _IMPLIED = frozenset(["seen"]), frozenset(["implied"])
 
 
-def origins_of(step: Step, call: Call, unplaced: Collection[str]) -> frozenset[Origin] | None:
+def _origins_of(step: Step, call: Call, unplaced: Collection[str]) -> frozenset[Origin] | None:
     """Where the step came from, or None if that is no instruction that analysis knows.
 
     A tracer does not show where the kernel mapped the `unplaced` files, but a site keeps its place
@@ -50,7 +50,7 @@ def admit(
     calls |= dict.fromkeys(added, Call(_SEEN, frozenset(), frozenset()))
     for step in steps:
         call = calls[step.call]
-        origins = origins_of(step, call, unplaced)
+        origins = _origins_of(step, call, unplaced)
         if origins is not None and any(origin.file not in files for origin in origins):
             origins = None
         if call.origins is not None and (origins is None or not origins <= call.origins):
@@ -120,7 +120,7 @@ def trace_only(
         call = replace(call, successors=frozenset(later)) if is_ordered else call
         if name in free:
             return call
-        found = [origins_of(step, call, unplaced) for step in steps if step.call == name]
+        found = [_origins_of(step, call, unplaced) for step in steps if step.call == name]
         origins = frozenset(origin for group in found for origin in group or ())
         return replace(call, origins=call.origins and origins)
 

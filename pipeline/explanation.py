@@ -83,7 +83,7 @@ def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Fr
         path for path in changed_files(profile, Root(profile.recipe.root)) if path in files
     ]:
         raise SyslaceError(
-            f"{changed[0]} has changed since the profile was made; make the profile again"
+            f"{changed[0]} has changed since the profile was made; run 'syslace refresh' on it"
         )
     was_traced = any(
         "seen" in c.evidence for p in program.phases.values() for c in p.calls.values()
@@ -97,7 +97,7 @@ def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Fr
     return [_frame(analysis, link, link is links[-1] or link.exit in numbered) for link in links]
 
 
-# A report asks about several calls of one program.
+# A report asks about several calls of one program. `_builds` is only part of the key.
 @functools.lru_cache(1)
 def _analyzed(
     path: str,

@@ -10,6 +10,7 @@ from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
 from syslace.pipeline.traced_arguments import constrain
 from syslace.pipeline.triggers import scopes_after
+from syslace.policy.errors import first_few
 from syslace.policy.profile import (
     INIT,
     MAIN,
@@ -77,7 +78,7 @@ def build_program(
             phases[name] = later_phase(calls_in(scope, by_phase[name]), possible[name])
     later = {step.call for name, steps in by_phase.items() if name != INIT for step in steps}
     only_at_start = _calls(by_phase[INIT]) - later if triggers else set()
-    _report(linked.executable.path, misses)
+    _warn_of_misses(linked.executable.path, misses)
     return Program(
         path=paths[0],
         libraries=tuple(paths[1 : linked.startup_count]),
@@ -114,11 +115,10 @@ def _argument_values(steps: Steps) -> dict[str, list[frozenset[int] | None]]:
     }
 
 
-def _report(path: str, misses: set[str]) -> None:
+def _warn_of_misses(path: str, misses: set[str]) -> None:
     if misses:
-        named = sorted(misses)[:_MISSES_NAMED]
-        more = f"; and {len(misses) - len(named)} more" if len(misses) > len(named) else ""
+        named = first_few(sorted(misses), _MISSES_NAMED)
         _LOG.warning(
-            f"the analysis of {path} missed what the run did ({'; '.join(named)}{more}). "
+            f"the analysis of {path} missed what the run did ({named}). "
             "That is now allowed, but other runs may still be denied: try 'run --audit' first"
         )

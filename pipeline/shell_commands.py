@@ -2,10 +2,10 @@
 
 import re
 
-__all__ = ["UNKNOWN", "commands_in"]
+__all__ = ["commands_in"]
 
 # Stands in a word for the output of a command.
-UNKNOWN = "$(...)"
+_UNKNOWN = "$(...)"
 
 _TOKEN = re.compile(
     r"""(?P<space>[ \t\r]+|\\\r?\n|\#[^\n]*)
@@ -83,7 +83,7 @@ class _Scanner:
                 word += self._text[self._at : self._at + 1].strip("\n")
                 self._at += 1
             elif self._substitution(letter):
-                word += UNKNOWN
+                word += _UNKNOWN
             else:
                 braces += (letter == "{" and word.endswith("$")) - (letter == "}" and braces > 0)
                 word += letter

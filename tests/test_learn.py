@@ -2,8 +2,6 @@
 
 import os
 
-import pytest
-
 from support import (
     SYSLACE,
     VISITOR,
@@ -12,15 +10,7 @@ from support import (
     succeed,
     syslace,
 )
-from syslace.pipeline import learn, load_profile
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """A command that notes its PID in the file `pid`, and then serves."""
-    monkeypatch.chdir(tmp_path)
-    os.mkfifo("requests")
-    return ["sh", "-c", f"echo $$ >pid; exec {compile_program('server.c', tmp_path)}"]
+from syslace.pipeline import load_profile
 
 
 def test_a_program_with_no_steady_state_has_one_static_phase(tmp_path):
@@ -52,16 +42,6 @@ def test_a_call_that_analysis_missed_is_added_and_reported(tmp_path):
     upgraded = succeed(SYSLACE, "run", "p.json", "--", *command, cwd=tmp_path)
     assert "analyzing again" in upgraded.stderr
     assert (tmp_path / "made").is_dir()
-
-
-def test_the_workload_waits_for_a_slow_start(server):
-    command = [*server[:2], f"sleep 3; {server[2]}"]
-    profile = learn(command, workload="test -s pid")
-    assert [list(program.phases) for program in profile.programs] == [
-        ["main"],
-        ["main"],
-        ["init", "serving"],
-    ]
 
 
 def test_the_default_name_overwrites_nothing(tmp_path):

@@ -144,6 +144,16 @@ def test_a_command_that_ends_before_the_workload(tracer, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_workload_waits_for_a_slow_start(server):
+    command = [*server[:2], f"sleep 3; {server[2]}"]
+    profile = learn(command, workload="test -s pid")
+    assert [list(program.phases) for program in profile.programs] == [
+        ["main"],
+        ["main"],
+        ["init", "serving"],
+    ]
+
+
 def test_a_failed_workload_learns_nothing(server, tracer):
     workload = "sleep 60 & echo $! >background; exit 3"
     result = syslace(

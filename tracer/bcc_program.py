@@ -1,4 +1,4 @@
-"""Compiles and attaches tracer.bcc.c, with Debian's bcc and no kernel headers."""
+"""Compiles and attaches the bcc tracer's program, with Debian's bcc and no kernel headers."""
 
 import contextlib
 import importlib.machinery
@@ -18,9 +18,11 @@ from syslace.policy.syscalls import MARKER_NUMBER, NUMBERS, PROT_EXEC
 from syslace.policy.trace import MAX_VALUES
 from syslace.tracer.btf import member_offsets
 
-__all__ = ["CALLS", "attached", "import_bcc", "loaded"]
+__all__ = ["attached", "import_bcc", "loaded"]
 
-CALLS = 512
+# Joined as text, since bcc rewrites uses of maps only in the file that it is given.
+_SOURCES = ("bcc_events.c", "bcc_probes.c")
+_CALLS = 512
 _MAX_TASKS = 65536
 _RING_PAGES = 8192
 # A newer compiler's warning must not stop a user. Tests make warnings errors.
@@ -66,12 +68,12 @@ def import_bcc() -> Any:
 
 def attached(secret: int) -> contextlib.AbstractContextManager[Any]:
     """bcc's BPF object. It traces the process that calls getppid(`secret`), and its descendants."""
-    source = Path(__file__).with_name("tracer.bcc.c").read_text()
+    source = "".join(Path(__file__).with_name(name).read_text() for name in _SOURCES)
     offsets = member_offsets(set(re.findall(r"\bAT_(?!type_)(\w+?)__(\w+)", source)))
     constants = {
         **{f"AT_{structure}__{member}": at for (structure, member), at in offsets.items()},
         **{f"NR_{name}": NUMBERS[name] for name in re.findall(r"\bNR_(\w+)", source)},
-        **{"CALLS": CALLS, "MAX_TASKS": _MAX_TASKS, "MAX_VALUES": MAX_VALUES},
+        **{"CALLS": _CALLS, "MAX_TASKS": _MAX_TASKS, "MAX_VALUES": MAX_VALUES},
         **{"MARKER_NUMBER": MARKER_NUMBER, "RING_PAGES": _RING_PAGES, "SECRET": secret},
         **{"MAP_ANONYMOUS": mmap.MAP_ANONYMOUS, "PROT_EXEC": PROT_EXEC, "SIGKILL": signal.SIGKILL},
     }

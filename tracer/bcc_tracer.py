@@ -21,7 +21,7 @@ _EVENT = struct.Struct("<4I7Q")
 
 
 class _Kind(IntEnum):
-    """As `enum kind` in tracer.bcc.c."""
+    """As `enum kind` in bcc_events.c."""
 
     CALL = 0
     FOREIGN = 1
@@ -47,9 +47,9 @@ def start(
 ) -> Iterator["_Bcc"]:
     secret, syscall = secrets.randbits(63), ctypes.CDLL(None).syscall
     with attached(secret) as program:
+        kinds = program[b"call_kinds"]
         for name, number in NUMBERS.items():
             scalars = sum(1 << index for index in SCALARS[name])
-            kinds = program[b"call_kinds"]
             kinds[number] = kinds.Leaf(scalars, *CONSTRAINABLE.get(name, (0, 0)))
         try:
             # Descriptors that the user passed on stay open for the command.

@@ -17,7 +17,7 @@ def descendants(pid: int) -> list[int]:
     children = defaultdict(list)
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            state, parent, *rest = _status(int(entry))
+            state, parent, *rest = _stat_fields(int(entry))
             # A main thread that has ended is a zombie while the others live.
             if state != "Z" or int(rest[15]) > 1:
                 children[int(parent)].append(int(entry))
@@ -39,7 +39,7 @@ def status_field(pid: int, name: str) -> str | None:
 def processor_seconds(pid: int, with_children: bool = False) -> float:
     """`with_children` adds the children that it has reaped."""
     try:
-        ticks = _status(pid)[11 : 15 if with_children else 13]
+        ticks = _stat_fields(pid)[11 : 15 if with_children else 13]
     except OSError:
         return 0
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
@@ -47,7 +47,7 @@ def processor_seconds(pid: int, with_children: bool = False) -> float:
 
 def take_snapshot(pid: int, call: str) -> Snapshot | None:
     """None unless the thread is asleep in `call` throughout. OSError if we may not look."""
-    if _status(pid)[0] != "S":
+    if _stat_fields(pid)[0] != "S":
         return None
     before = _read(pid, "syscall")
     number, *registers = before.split()
@@ -83,7 +83,7 @@ def _pointers(stack: bytes, start: int, mappings: list[Mapping]) -> dict[int, in
     }
 
 
-def _status(pid: int) -> list[str]:
+def _stat_fields(pid: int) -> list[str]:
     """The fields of `stat` from the state on. The name before them may hold anything."""
     return _read(pid, "stat").rpartition(")")[2].split()
 

@@ -163,8 +163,8 @@ class _Session:
     def _heads(self, tracer: Running) -> list[int]:
         """The first process, or those that it left behind if it has detached."""
         living = tracer.living()
-        if tracer.first_pid in living:
-            return [pid for pid in living if pid == tracer.first_pid]
+        if tracer.first_pid is not None and tracer.first_pid in living:
+            return [tracer.first_pid]
         return [pid for pid in living if int(status_field(pid, "PPid") or 0) not in living]
 
     def _check_outcome(self, status: int) -> None:

@@ -118,23 +118,23 @@ class _Log:
         self._waits.on_log_end(self.reader.pending)
         trace = self._recorder.trace
         # -C gives both the calls and their summary.
-        if len(self._summary) > 2 * len(trace.counts):
+        if is_summary := len(self._summary) > 2 * len(trace.counts):
             trace = _from_summary(self._summary)
         if not trace.counts:
             raise SyslaceError(
                 f"{name} shows no system call; give a trace from 'syslace trace', "
                 "an strace log, or the --log of 'syslace run'"
             )
-        self._note_lacks(name, trace)
+        self._note_lacks(name, trace, is_summary)
         return trace
 
-    def _note_lacks(self, name: str, trace: Trace) -> None:
+    def _note_lacks(self, name: str, trace: Trace, is_summary: bool) -> None:
         steps = [step for activity in trace.programs.values() for step in activity.steps]
         lacks = []
         if all(step.origin is None for step in steps):
             lacks.append("origins")
         is_whole = any(activity.shows_start for activity in trace.programs.values())
-        if self._recorder.trace is not trace or not is_whole:
+        if is_summary or not is_whole:
             lacks.append("the order of calls")
             trace.programs = {path: _unordered(a) for path, a in trace.programs.items()}
         if lacks:
@@ -144,11 +144,7 @@ class _Log:
                 f"{name} is not of a whole run, so it gives no start-up set, and may lack plug-ins "
                 "and child programs; name those with --library and --exec"
             )
-        if (
-            not self.reader.follows_children
-            and self._recorder.trace is trace
-            and SPAWN & {*trace.counts}
-        ):
+        if not self.reader.follows_children and not is_summary and SPAWN & {*trace.counts}:
             _LOG.warning(f"{name} lacks the threads and children that it started; use strace -f")
 
 

@@ -9,7 +9,7 @@ from syslace.policy.errors import SyslaceError
 from syslace.tracer import TRACERS
 from syslace.tracer.recorder import Recorder
 
-__all__ = ["Running", "Tracer", "choose_tracer", "probe_tracer"]
+__all__ = ["Running", "choose_tracer", "probe_tracer"]
 
 
 class Running(Protocol):
