@@ -176,7 +176,7 @@ class Analysis:
             self.reach.enter(module, at_startup=True)
         self.plugins.add_tuned_builds(self.linked.modules)
         for library in libraries:
-            self.plugins.add(library, self.linked.executable)
+            self.plugins.add(library)
         self.plugins.settle()
         if seen_files:
             self.plugins.add_seen(seen_files)

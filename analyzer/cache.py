@@ -55,6 +55,9 @@ def _checksum(name: str, payload: bytes) -> bytes:
 def _folder() -> Path | None:
     base = os.environ.get("XDG_CACHE_HOME", "")
     folder = Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "syslace")
+    # A user with no home leaves the tilde as it is.
+    if not folder.is_absolute():
+        return None
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()

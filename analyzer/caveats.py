@@ -81,6 +81,8 @@ def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
         yield Caveat("Character-set converters make calls only through the C library.")
     if plugins.provider_hosts:
         yield Caveat(f"{program} loads OpenSSL's installed providers at most, and no engine.")
+    for path, cause in plugins.left_out.items():
+        yield Caveat(f"{program} does not load {path}.", f"the plug-in {path} is left out: {cause}")
     blind = [call for call in plugins.blind_loads if module_of(call) not in plugins.provider_hosts]
     if blind:
         where = _places(analysis, blind)

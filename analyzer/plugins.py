@@ -40,6 +40,8 @@ class Plugins:
         self.blind_loads: set[int] = set()
         # The plug-ins in which the program may look up any name.
         self.opened: set[Module] = set()
+        # The files that a run mapped and that no longer load, each with the cause.
+        self.left_out: dict[str, str] = {}
         self.uses_nss = False
         self.uses_gconv = False
         self.provider_hosts: set[Module] = set()
@@ -48,9 +50,9 @@ class Plugins:
                 for service in BUILT_IN:
                     self.name_services.add(module, service, host=module)
 
-    def add(self, name: str, parent: Module) -> None:
+    def add(self, name: str) -> None:
         """Load a plug-in, any of whose exports may then be called."""
-        self._take_exports(self._enter(*self._search.load(name, parent.library)))
+        self._take_exports(self._enter(*self._search.load(name, self._linked.executable.library)))
 
     def add_seen(self, paths: Collection[str]) -> None:
         """Load the files that a run mapped. One that analysis finds itself is no plug-in."""
@@ -60,7 +62,7 @@ class Plugins:
         for batch in ([path for path in paths if path not in implied], implied):
             for path in batch:
                 if self._linked.module_named(path) is None:
-                    self.add(path, self._linked.executable)
+                    self._add_if_whole(path)
             self.settle()
         self._follow_extensions()
 
@@ -90,6 +92,15 @@ class Plugins:
         fresh = key not in self._done
         self._done.add(key)
         return fresh
+
+    def _add_if_whole(self, path: str) -> None:
+        """What it needs may have gone since the run, and the program may do without it."""
+        try:
+            found = self._search.load(path, self._linked.executable.library)
+        except SyslaceError as error:
+            self.left_out[path] = str(error)
+        else:
+            self._take_exports(self._enter(*found))
 
     def _linkage_of(self, path: str) -> Linkage:
         return Linkage(ElfFile(path, self._search.root))

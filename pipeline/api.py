@@ -73,7 +73,7 @@ def learn(
     from syslace.analyzer.search import Search
     from syslace.pipeline.traces import record
 
-    if isinstance(command, str) or not command:
+    if isinstance(command, str | os.PathLike) or not command:
         raise SyslaceError("the command must be a list, such as ['nginx', '-c', 'demo.conf']")
     _checked_mode(mode)
     words = tuple(os.fspath(word) for word in command)

@@ -4,12 +4,13 @@ import contextlib
 import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.caveats import Caveat, caveats
 from syslace.analyzer.root import Root
-from syslace.pipeline.links import links_to_libraries
+from syslace.pipeline.links import links_among, links_to_libraries
 from syslace.pipeline.program import build_program
 from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.policy.errors import SyslaceError
@@ -24,6 +25,7 @@ _LOG = logging.getLogger("syslace")
 
 
 def analyze(path: str, recipe: Recipe, seen_files: Iterable[str], cache: bool = True) -> Analysis:
+    """The recipe's plug-ins are those of its binary."""
     root = Root(recipe.root)
     is_first = path == root.resolve(recipe.binary)
     with working_on(f"analyzing {path}"), _without_garbage_collection():
@@ -54,7 +56,8 @@ def assemble(
     for path in dict.fromkeys([*named, *trace.programs]):
         activity = trace.programs.get(path, Activity())
         try:
-            analysis = analyze(path, recipe, activity.files, cache)
+            own = replace(recipe, binary=path) if path == server else recipe
+            analysis = analyze(path, own, activity.files, cache)
         except SyslaceError as error:
             if path in named:
                 raise
@@ -70,6 +73,7 @@ def assemble(
         files |= {module.path: module.elf.identity for module in analysis.linked.modules}
         links |= links_to_libraries(analysis.linked, root)
         notes += [*caveats(analysis), *_about_run(path, activity, triggers)]
+    links |= links_among([*recipe.execs, *recipe.libraries], files, root)
     notes += _about_profile(programs, mode, recipe, trace)
     is_traced = any(activity.steps for activity in trace.programs.values())
     for note in dict.fromkeys(notes):

@@ -34,8 +34,10 @@ _OWN_ARGUMENTS = re.compile(r"\$\{?[@*1]\}?")
 def programs_behind(entry: str, execs: Iterable[str], root: Root) -> list[str]:
     """The program that `entry` ends up as, then the others. An ELF file stands for itself."""
     search = _Search(root)
-    handed_over = search.add(_find(entry, root))
-    named = [search.add(_find(path, root)) for path in execs]
+    try:
+        handed_over, *named = [search.add(_find(path, root)) for path in (entry, *execs)]
+    except RecursionError:
+        raise SyslaceError(f"the commands of {entry} nest too deeply; name its program") from None
     if search.runs_arguments and not named:
         _LOG.warning(
             f"{entry} runs the command that it is given (an image's CMD); name that with --exec"

@@ -1,13 +1,13 @@
-"""The symbolic links by which a program finds its libraries. An upgrade re-points them."""
+"""The symbolic links by which a program finds its files. An upgrade re-points them."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from syslace.analyzer.linked import Linked
 from syslace.analyzer.root import Root
 
-__all__ = ["links_to_libraries"]
+__all__ = ["links_among", "links_to_libraries"]
 
 
 def links_to_libraries(linked: Linked, root: Root) -> dict[str, str]:
@@ -24,9 +24,13 @@ def links_to_libraries(linked: Linked, root: Root) -> dict[str, str]:
     plugins = {module.path for module in linked.modules[linked.startup_count :]}
     for folder in set(map(os.path.dirname, plugins)):
         candidates.update(_links_to(plugins, folder, root))
-    paths = {module.path for module in libraries}
-    targets = {link: root.resolve(link) for link in candidates}
-    return {link: target for link, target in targets.items() if link != target and target in paths}
+    return links_among(candidates, {module.path for module in libraries}, root)
+
+
+def links_among(names: Iterable[str], files: Container[str], root: Root) -> dict[str, str]:
+    """Each name that leads to one of `files` through a link, with that file."""
+    targets = {name: root.resolve(name) for name in names}
+    return {name: target for name, target in targets.items() if name != target and target in files}
 
 
 def _links_to(files: set[str], folder: str, root: Root) -> Iterator[str]:

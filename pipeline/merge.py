@@ -97,7 +97,12 @@ def _analyzed_again(merged: Profile, versions: Mapping[str, list[Program]]) -> P
         return _joined_triggers(versions[analysis.linked.executable.path])
 
     fresh = assemble(merged.recipe, merged.mode, trace, True, all_triggers)
-    return replace(merged, programs=fresh.programs, files={**merged.files, **fresh.files})
+    return replace(
+        fresh,
+        files={**merged.files, **fresh.files},
+        links={**merged.links, **fresh.links},
+        assumptions=tuple(dict.fromkeys([*merged.assumptions, *fresh.assumptions])),
+    )
 
 
 def _joined_triggers(programs: Sequence[Program]) -> list[Trigger]:

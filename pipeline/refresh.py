@@ -18,7 +18,7 @@ from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Origin, Profile, Program, Trigger
 from syslace.policy.trace import ANYWHERE, FOUND_IN, Activity, Record, Step, Trace
 
-__all__ = ["recall", "refresh"]
+__all__ = ["rebuild", "recall", "refresh"]
 
 _LOG = logging.getLogger("syslace")
 
@@ -26,8 +26,13 @@ _LOG = logging.getLogger("syslace")
 def refresh(
     profile: Profile, root: Root, traces: Sequence[str] = (), cache: bool = True
 ) -> Profile:
-    """A program whose files are unchanged keeps all that it was allowed."""
-    changed = set(changed_files(profile, root))
+    return rebuild(profile, root, set(changed_files(profile, root)), traces, cache)
+
+
+def rebuild(
+    profile: Profile, root: Root, changed: set[str], traces: Sequence[str] = (), cache: bool = True
+) -> Profile:
+    """A program with no `changed` file keeps all that it was allowed."""
     recipe = replace(
         profile.recipe,
         root=root.folder,

@@ -38,6 +38,6 @@ def fit_to_machine(profile: Profile, may_refresh: bool) -> Profile:
         raise SyslaceError(f"{fault}; run 'syslace refresh' on it, or drop --on-stale stop")
     _LOG.warning(f"{fault}; analyzing again for this run. 'syslace refresh' saves the result")
     # `run` should start fast, and seldom needs the analyzer.
-    from syslace.pipeline.refresh import refresh
+    from syslace.pipeline.refresh import rebuild
 
-    return refresh(profile, Root())
+    return rebuild(profile, Root(), set(changed))

@@ -145,8 +145,10 @@ def test_ready_ends_start_up(server):
     assert operate(server, "accept", last_request=b"x") == []
 
 
-def test_a_named_trigger_applies_to_the_server_behind_a_wrapper(server):
-    options = ["--workload", WORKLOAD, "--serving-at", "marker"]
+def test_a_named_trigger_and_plugin_apply_to_the_server_behind_a_wrapper(server, tmp_path):
+    plugin = compile_program("biased_table.c", tmp_path, "-shared", "-fPIC")
+    options = ["--workload", WORKLOAD, "--serving-at", "marker", "--library", plugin]
     succeed(SYSLACE, "learn", "-o", "p.json", *options, "--", "env", server, "accept")
     programs = load_profile("p.json").programs
     assert [list(map(str, program.triggers)) for program in programs] == [[], ["marker"]]
+    assert str(plugin) in programs[1].plugins

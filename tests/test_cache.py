@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support import REPOSITORY, SYSLACE, compile_program, execute, succeed
+from syslace.analyzer import cache
 
 PROGRAM = "/usr/bin/env"
 MONTH = 31 * 24 * 3600
@@ -84,6 +85,14 @@ def test_a_home_that_cannot_be_written(expected, folder, tmp_path):
     drop = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     assert outcome(*drop, SYSLACE) == expected
     assert not inodes(folder)
+
+
+def test_a_user_with_no_home_gets_no_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr(os.path, "expanduser", str)
+    cache.store("key", 1)
+    assert (cache.fetch("key"), os.listdir()) == (None, [])
 
 
 def test_a_folder_that_others_can_write_is_not_used(expected, folder):

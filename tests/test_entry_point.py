@@ -67,7 +67,12 @@ def test_what_cannot_be_read_is_reported(behind, caplog):
 
 
 @pytest.mark.parametrize(
-    ("script", "fragment"), [("#!/bin/bash\n", "/bin/bash"), ("#!/bin/sh\r\n", "Windows line ends")]
+    ("script", "fragment"),
+    [
+        ("#!/bin/bash\n", "/bin/bash"),
+        ("#!/bin/sh\r\n", "Windows line ends"),
+        pytest.param("eval " * 1000, "nest too deeply", id="nested"),
+    ],
 )
 def test_a_script_that_cannot_start_is_refused(behind, script, fragment):
     with pytest.raises(SyslaceError, match=fragment):

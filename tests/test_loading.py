@@ -111,6 +111,17 @@ def test_a_plugin_that_analysis_cannot_name(tmp_path, caplog):
     assert status_under(learn([binary, plugin])) == 0
 
 
+def test_a_program_still_starts_when_an_upgrade_breaks_a_plugin(tmp_path):
+    needed = library(tmp_path / "libneeded.so", "getpgid", "other")
+    plugin = library(tmp_path / "plugin.so", "other", "marker", needed)
+    binary = compile_program("opener.c", tmp_path, "-DPLUGIN=argv[1]")
+    spare = library(tmp_path / "spare.so", "getsid")
+    save_profile(learn([binary, plugin], libraries=[spare]), tmp_path / "p.json")
+    needed.unlink()
+    result = succeed(SYSLACE, "run", tmp_path / "p.json", "--", binary, spare)
+    assert f"the plug-in {plugin} is left out" in result.stderr
+
+
 @pytest.fixture
 def image(tmp_path):
     root = tmp_path / "image"

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from support import (
     syslace,
 )
 from syslace.pipeline import load_profile
+from syslace.pipeline.merge import merge
 
 TRACING = ("--workload", "printf x >requests; sleep 0.2", "--", "./server")
 
@@ -87,6 +89,15 @@ def test_merging_other_triggers_covers_what_follows_each():
     assert len(load_profile("both.json").programs[0].triggers) == 2
     assert "getsid" in calls("both.json", "serving") - calls("usual.json", "serving")
     assert serve("both.json", b"m").returncode == 0
+
+
+def test_a_merge_that_analyzes_again_keeps_what_that_found():
+    other = load_profile(generate("server", "other.json", "--serving-at", "function:starting_only"))
+    usual = load_profile("usual.json")
+    bare = {name: replace(p, links={}, assumptions=()) for name, p in [("a", usual), ("b", other)]}
+    merged = merge(bare)
+    assert merged.links == usual.links != {}
+    assert merged.assumptions == usual.assumptions != ()
 
 
 def test_merging_with_a_single_phase_gives_a_single_phase():
@@ -179,6 +190,15 @@ def test_run_follows_a_link_to_a_new_version_of_a_library(how, tmp_path):
     link.symlink_to("libwork.so.1.1")
     assert syslace("check", "p.json").stdout == f"changed: {link}.0\n"
     succeed(SYSLACE, "run", "p.json", "--", "./user", link)
+    assert Path("made").is_dir()
+
+
+def test_run_follows_a_link_to_a_new_version_of_a_child_program():
+    os.symlink("/usr/bin/true", "child")
+    generate("/usr/bin/env", "p.json", "--exec", "./child")
+    os.unlink("child")
+    os.symlink("/usr/bin/mkdir", "child")
+    succeed(SYSLACE, "run", "p.json", "--", "env", "./child", "made")
     assert Path("made").is_dir()
 
 
