@@ -27,6 +27,7 @@ def passed_to_dlopen(values: Values) -> list[Finding]:
 
 
 def string_of(finding: Finding) -> str:
+    """The constant string that the value points to, or the empty string."""
     if isinstance(finding.value, Target):
         return finding.value.module.elf.constant_string(finding.value.address)
     elf = finding.module.elf

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from syslace.analyzer import code
+from syslace.analyzer.arguments import string_of
 from syslace.analyzer.values import Finding, Values
-from syslace.analyzer.x86_effects import SYSCALL_ARGUMENTS, SYSCALL_NUMBER, Value
+from syslace.analyzer.x86_effects import CALL_ARGUMENTS, SYSCALL_ARGUMENTS, SYSCALL_NUMBER, Value
 from syslace.policy.profile import Origin
-from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES
+from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, NUMBERS
 
 __all__ = ["Site", "find_sites"]
 
@@ -39,8 +40,11 @@ def _resolve(values: Values, block: int) -> Site:
     findings = values.at_end(block, SYSCALL_NUMBER, through_memory=True)
     numbers = _by_value(findings, 0xFFFFFFFF)
     calls = {NAMES[number]: numbers[number] for number in NAMES.keys() & numbers.keys()}
+    for finding in findings:
+        for name in _names_looked_up(values, finding):
+            calls.setdefault(name, set()).add(finding.witness)
     arguments: dict[int | None, set[int]] = {None: {block}}
-    if len(numbers) == 1 and (names := CONSTRAINABLE.keys() & calls.keys()):
+    if len(numbers) == 1 and None not in numbers and (names := CONSTRAINABLE.keys() & calls.keys()):
         index, mask = CONSTRAINABLE[names.pop()]
         arguments = _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index]), mask)
     guessed = any(finding.guessed for finding in findings)
@@ -48,6 +52,14 @@ def _resolve(values: Values, block: int) -> Site:
     unresolved = numbers.get(None, set())
     origin, markers = values.linked.last(block), numbers.get(MARKER_NUMBER, set())
     return Site(block, origin, calls, arguments, unresolved, guessed, carriers, markers)
+
+
+def _names_looked_up(values: Values, number: Finding) -> set[str]:
+    """A function that returns a number, and is given a call's name, may return that call's."""
+    if number.result_of is None:
+        return set()
+    passed = (each for at in CALL_ARGUMENTS for each in values.at_end(number.result_of, at))
+    return NUMBERS.keys() & map(string_of, passed)
 
 
 def _by_value(findings: set[Finding], mask: int) -> dict[int | None, set[int]]:

@@ -10,6 +10,7 @@ from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.reach import Reach
 from syslace.analyzer.wrappers import IndirectCallers
 from syslace.analyzer.x86_effects import (
+    CALL_RESULTS,
     CONSTANT,
     IMAGE,
     KEPT_BY_CALLS,
@@ -30,7 +31,8 @@ class Finding(NamedTuple):
 
     `witness` is the outermost call that passes the value on, so the value matters only in a phase
     that holds that call. `carrier` is where the witness has the value.
-    `guessed` marks a value that an indirect call is only thought to pass.
+    `guessed` marks a value that an indirect call is only thought to pass. `result_of` is the call
+    that returns an unknown value.
     """
 
     value: int | Target | None
@@ -38,6 +40,7 @@ class Finding(NamedTuple):
     witness: int
     carrier: Value
     guessed: bool
+    result_of: int | None
 
 
 class _State(NamedTuple):
@@ -109,10 +112,14 @@ class _Query:
                 pending += self.follow(state, value)
         return self.findings
 
-    def _found(self, state: _State, value: int | Target | None) -> None:
+    def _found(
+        self, state: _State, value: int | Target | None, result_of: int | None = None
+    ) -> None:
         if not state.guessed or isinstance(value, int):
             module = self.linked.module_of(state.block)
-            self.findings.add(Finding(value, module, state.witness, state.carrier, state.guessed))
+            self.findings.add(
+                Finding(value, module, state.witness, state.carrier, state.guessed, result_of)
+            )
 
     def follow(self, state: _State, value: Value | None) -> Iterable[_State]:
         if value is None or (value.base == STACK_POINTER and not value.loads):
@@ -180,9 +187,10 @@ class _Query:
         predecessors = self.reach.predecessors[block]
         for predecessor in predecessors:
             kind = self.linked.kinds[predecessor]
-            if (kind in code.CALLS and value.base not in KEPT_BY_CALLS) or (
-                kind in (code.SYSCALL, code.FOREIGN_CALL) and value.base in LOST_IN_SYSCALLS
-            ):
+            if kind in code.CALLS and value.base not in KEPT_BY_CALLS:
+                is_result = value == in_register(CALL_RESULTS[0])
+                self._found(state, None, predecessor if is_result else None)
+            elif kind in (code.SYSCALL, code.FOREIGN_CALL) and value.base in LOST_IN_SYSCALLS:
                 self._found(state, None)
             elif (known := self._known_on_edge(predecessor, block, value)) is not None:
                 self._found(state, known)

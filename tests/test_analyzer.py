@@ -127,6 +127,21 @@ def test_an_unknown_number_is_a_warning_and_an_assumption(tmp_path):
         assert "from_user" in assumptions
 
 
+def test_a_number_that_is_looked_up_by_name(tmp_path):
+    source = """
+        int seccomp_syscall_resolve_name(const char *), seccomp_api_get(void);
+        long syscall(long, ...);
+        int main(void) {
+            return syscall(seccomp_syscall_resolve_name("getsid"), 0) < 0 || seccomp_api_get() < 2;
+        }
+    """
+    succeed("cc", "-O2", "-xc", "-", "-o", tmp_path / "user", "-l:libseccomp.so.2", input=source)
+    warnings, _, allowed = warnings_for(tmp_path / "user", tmp_path)
+    assert allowed & {"getsid", "seccomp", "ptrace"} == {"getsid", "seccomp"}
+    assert "is unknown" in warnings
+    succeed(SYSLACE, "run", tmp_path / "p.json", "--require=flow", "--", tmp_path / "user")
+
+
 def test_deep_resolves_a_computed_number(tmp_path):
     binary = compile_program("computed_number.c", tmp_path)
     assert "getsid" not in warnings_for(binary, tmp_path)[2]
