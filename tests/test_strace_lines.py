@@ -51,6 +51,7 @@ def calls_in(text):
         ('open("x", 0) = 4</tmp/a) = 3>', "open", Return(4)),
         ("dup(3<UNIX-STREAM:[1->2]>) = 4</dev/null<char 1:3>>", "dup", Return(4)),
         ('write(1, "f() = 1", 7 <unfinished ...>', "write", None),
+        ("vfork() = 2 /* 812 in strace's PID NS */", "vfork", Return(812)),
         ("epoll_wait(0x8, 0x1", "epoll_wait", None),
         ("restart_syscall(<... resuming interrupted poll ...>) = 0", "restart_syscall", Return(0)),
     ],
@@ -93,6 +94,7 @@ def test_every_mix_of_prefixes(tid, time, relative, number, ip):
         ('openat(-100 /* AT_FDCWD */, "a, b", 0x80000, 0644) = 3', [-100, None, 0x80000, 0o644]),
         ("mmap(NULL, 8, PROT_READ|PROT_EXEC, MAP_PRIVATE, 3</a,b>, 0) = 1", [0, 8, 5, None, 3, 0]),
         ("poll([{fd=3, events=POLLIN}], 1, -1 <unfinished ...>", [None, 1, -1]),
+        ("clone(child_stack=NULL, flags=0x4100 /* CLONE_VM */|17 <unfinished ...>", [0x4111]),
         ("socket(1, 12", [1]),
     ],
 )

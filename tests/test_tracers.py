@@ -2,8 +2,11 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
+import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ from support import (
     SYSLACE,
     assert_one_line_error,
     compile_program,
+    execute,
     is_alive,
     machine,
     started,
@@ -21,7 +25,8 @@ from support import (
 )
 from syslace.pipeline import learn
 from syslace.pipeline.traces import record
-from syslace.tracer import bcc_program, bcc_tracer, session
+from syslace.tracer import bcc_program, bcc_tracer, session, strace_tracer
+from syslace.tracer.recorder import Process, Recorder
 
 
 @pytest.fixture(params=["strace", "bcc"])
@@ -86,6 +91,25 @@ def test_bcc_works_inside_a_pid_namespace(server):
     command = ["learn", "-o", "p.json", "--tracer", "bcc", "--workload", "true", "--", *server]
     result = succeed("unshare", "--pid", "--fork", "--mount-proc", SYSLACE, *command)
     assert "the serving phase begins at" in result.stderr
+
+
+def test_a_command_that_makes_a_pid_namespace(tracer):
+    private = ["unshare", "--map-root-user", "--pid", "--fork"]
+    if execute(*private, "true").returncode:
+        pytest.skip("this user cannot make a PID namespace")
+    trace = record([*private, "sh", "-c", "mkdir made; (mkfifo made/pipe); :"], None, tracer)
+    calls = {path: {step.call for step in seen.steps} for path, seen in trace.programs.items()}
+    assert "mkdir" in calls["/usr/bin/mkdir"]
+    assert "mknodat" in calls["/usr/bin/mkfifo"]
+    assert "wait4" in calls["/usr/bin/unshare"] and "execve" in calls[os.path.realpath("/bin/sh")]
+
+
+def test_strace_takes_no_stranger_for_a_part_of_the_tree():
+    recorder = Recorder()
+    with started("sleep", "60") as stranger, strace_tracer.start(["true"], {}, recorder) as running:
+        wait_for(lambda: running.advance(0.1) is not None, "the end")
+        recorder.begin(stranger.pid, Process(stranger.pid))
+        assert running.living() == []
 
 
 def test_lost_events_are_counted_and_never_used_silently(binary, monkeypatch, caplog):
@@ -164,6 +188,14 @@ def test_a_failed_workload_learns_nothing(server, tracer):
     assert survivors("pid", "background") == []
 
 
+def test_a_workload_that_became_another_user_still_counts(server, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "killpg", refuse)
+    assert "poll" in record(server, "true", "strace").counts
+
+
 def test_a_server_that_ignores_sigterm_is_killed(server, tracer, monkeypatch, caplog):
     monkeypatch.setattr(session, "_SECONDS_TO_STOP", 1)
     profile = learn([*server[:2], f"trap '' TERM; {server[2]}"], workload="true", tracer=tracer)
@@ -190,3 +222,25 @@ def test_ctrl_c(server, tracer, workload):
     assert survivors("pid", *["load"] * bool(workload)) == []
     assert (run.returncode, Path("p.json").exists()) == ((1, False) if workload else (0, True))
     assert ("interrupted before the workload ended" in messages) == bool(workload)
+
+
+def test_nothing_outlives_a_killed_syslace(server, tracer):
+    options = ["--tracer", tracer, "--workload", "sleep 0.5; echo $$ >load; exec sleep 60"]
+    with started(SYSLACE, "trace", *options, "--", *server) as run:
+        wait_for(lambda: Path("load").exists() and Path("load").read_text(), "the workload")
+        assert survivors("pid", "load") == ["pid", "load"]
+        run.kill()
+    wait_for(lambda: not survivors("pid", "load"), "their end")
+
+
+def test_a_new_size_of_the_terminal_does_not_reach_a_daemon():
+    script = "trap 'touch resized' WINCH; trap exit USR1; touch up; while sleep 0.05; do :; done"
+    outer, inner = pty.openpty()
+    command = ["setsid", "--ctty", SYSLACE, "trace", "--", "setsid", "sh", "-c", script]
+    with open(outer), open(inner), started(*command, stdin=inner) as run:
+        wait_for(Path("up").exists, "the daemon")
+        termios.tcsetwinsize(outer, (33, 77))
+        time.sleep(0.5)
+        run.send_signal(signal.SIGUSR1)
+        assert run.wait(30) == 0
+    assert not Path("resized").exists()

@@ -2,20 +2,19 @@
 
 import contextlib
 import logging
-import os
 import signal
 import socket
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import FrameType
+from collections.abc import Callable, Iterable, Sequence
 
 from syslace.policy.commands import find_command, original_environment
 from syslace.policy.errors import SyslaceError
 from syslace.policy.trace import Trace
+from syslace.tracer.guard import guarding
 from syslace.tracer.procfs import status_field
 from syslace.tracer.recorder import Recorder
 from syslace.tracer.settling import Settling
+from syslace.tracer.signals import STOP_SIGNALS, handling_signals, send
 from syslace.tracer.tracers import Running, choose_tracer
 from syslace.tracer.workload import Workload
 
@@ -23,11 +22,9 @@ __all__ = ["trace_command"]
 
 _LOG = logging.getLogger("syslace")
 
-_TICK = 0.03
+_TICK, _GUARD_TICK = 0.03, 0.1
 _SECONDS_TO_STOP = 10
 _SECONDS_TO_RETURN = 2
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_PASSED_ON = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
 
 
 def trace_command(
@@ -46,29 +43,12 @@ def trace_command(
             listener.bind("")
             environment[b"NOTIFY_SOCKET"] = b"@" + listener.getsockname()[1:]
             session.notifications = listener
-        stack.enter_context(_handling_signals(session.on_signal))
-        session.run(stack.enter_context(chosen.start(command, environment, session.recorder)))
+        stack.enter_context(handling_signals(session.on_signal))
+        watch = stack.enter_context(guarding())
+        session.run(
+            stack.enter_context(chosen.start(command, environment, session.recorder)), watch
+        )
     return session.recorder.trace
-
-
-@contextlib.contextmanager
-def _handling_signals(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    numbers = (
-        _STOP_SIGNALS + _PASSED_ON if threading.current_thread() is threading.main_thread() else ()
-    )
-    handled = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, handler) for number in handled}
-    try:
-        yield
-    finally:
-        for number, old in previous.items():
-            signal.signal(number, old)
-
-
-def _send(number: int, pids: Iterable[int]) -> None:
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)
 
 
 class _Session:
@@ -83,21 +63,26 @@ class _Session:
         self._confirm_by: float | None = None
         self._asked_to_stop: set[int] = set()
 
-    def on_signal(self, number: int, _frame: FrameType | None) -> None:
-        if number in _STOP_SIGNALS:
+    def on_signal(self, number: int) -> None:
+        if number in STOP_SIGNALS:
             self._interrupted = True
         else:
             self._signals.append(number)
 
-    def run(self, tracer: Running) -> None:
+    def run(self, tracer: Running, watch: Callable[[Iterable[int]], None]) -> None:
         settling = Settling(self.recorder, tracer.calls_under_way, self._workload is not None)
         _LOG.debug(
             "tracing the command"
             + (" until it waits for work" if self._workload else "; Ctrl-C ends it")
         )
+        watch_at = 0.0
         try:
             while (status := tracer.advance(_TICK)) is None:
                 self._steer(tracer, settling)
+                if time.monotonic() > watch_at:
+                    group = self._workload and self._workload.group
+                    watch([*tracer.living(), *([-group] if group else [])])
+                    watch_at = time.monotonic() + _GUARD_TICK
             if self._workload is not None and not self._interrupted:
                 # A workload may stop the server itself, and take a moment longer to end.
                 self._workload.wait(_SECONDS_TO_STOP)
@@ -113,11 +98,11 @@ class _Session:
                 self._workload.kill()
             deadline = time.monotonic() + _SECONDS_TO_STOP
             while tracer.advance(_TICK) is None and time.monotonic() < deadline:
-                _send(signal.SIGKILL, tracer.living())
+                send(signal.SIGKILL, tracer.living())
 
     def _steer(self, tracer: Running, settling: Settling) -> None:
         while self._signals:
-            _send(self._signals.pop(0), self._heads(tracer))
+            send(self._signals.pop(0), self._heads(tracer))
         self._read_notifications()
         if self._kill_at is not None:
             self._stop(tracer, self._kill_at)
@@ -153,12 +138,12 @@ class _Session:
             # A wrapper that dies of the signal leaves its server as the new head.
             heads = set(self._heads(tracer)) - self._asked_to_stop
             self._asked_to_stop |= heads
-            _send(signal.SIGTERM, heads)
+            send(signal.SIGTERM, heads)
             return
         if not self._killing:
             _LOG.warning(f"the command ignored SIGTERM for {_SECONDS_TO_STOP} s, so it is killed")
         self._killing = True
-        _send(signal.SIGKILL, tracer.living())
+        send(signal.SIGKILL, tracer.living())
 
     def _heads(self, tracer: Running) -> list[int]:
         """The first process, or those that it left behind if it has detached."""

@@ -32,12 +32,16 @@ def numbers(call: Call) -> list[int | None]:
     listed, unfinished, _ = listed.partition(" <")
     words = listed.split(",")
     # A line that was cut short may have lost digits of its last number.
-    return [_value(word.strip()) for word in (words if closed or unfinished else words[:-1])]
+    words = words if closed or unfinished else words[:-1]
+    # Once decoded, the arguments of `clone` are not in the kernel's order.
+    if call.name == "clone" and (flags := _FLAGS.search(",".join(words))):
+        words = [flags[1]]
+    return list(map(_value, words))
 
 
 def _value(word: str) -> int | None:
     total = 0
-    for part in word.split("|"):
+    for part in map(str.strip, word.split("|")):
         if number := _NUMBER.fullmatch(part):
             digits = number[2]
             base = 16 if digits.startswith("0x") else 8 if digits.startswith("0") else 10

@@ -32,7 +32,10 @@ _RESUMED = re.compile(r"<\.\.\. \w+ resumed>", re.ASCII)
 _TEXT = re.compile(
     r'"(?:[^"\\]|\\.)*+"|(?<=[\dD])<(?![<.])(?:->(?=[\w\[])|[^<>\\]|\\.|<[^<>]*+>)*+>', re.ASCII
 )
-_RESULT = re.compile(r"\)\s++=\s++(\?|0x[0-9a-f]{1,16}|-?\d{1,20})", re.ASCII)
+# An ID from another PID namespace has strace's own for it in a comment.
+_RESULT = re.compile(
+    r"\)\s++=\s++(?:\d++\s++/\*\s++(?=\d++\s++in\s))?(\?|0x[0-9a-f]{1,16}|-?\d{1,20})", re.ASCII
+)
 _UNFINISHED = re.compile(r"<(?:unfinished|detached|pid changed to \d+) \.\.\.>\s*$", re.ASCII)
 _SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d{1,9}) ", re.ASCII)
 _EXIT = re.compile(r"\+\+\+ (?:exited|killed) ")

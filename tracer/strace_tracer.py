@@ -10,15 +10,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from syslace.policy.commands import image_of
 from syslace.policy.errors import SyslaceError
+from syslace.tracer.procfs import status_field
 from syslace.tracer.recorder import Process, Recorder
 from syslace.tracer.strace_lines import Call, parse_line
 from syslace.tracer.strace_reader import StraceReader
 
 __all__ = ["check", "start"]
 
-# Arguments are printed as bare numbers, except for the calls whose paths or flags matter.
-_DECODED = "chdir,clone3,execve,execveat,fchdir,mmap"
-_OPTIONS = ("-f", "-q", "-n", "-i", "-y", "-X", "raw", "-e", f"raw=!{_DECODED}")
+# Arguments are printed as bare numbers, except for the calls whose paths, flags or IDs matter.
+_DECODED = "chdir,clone,clone3,execve,execveat,fchdir,fork,mmap,vfork"
+_OPTIONS = ("-fqniy", "--pidns-translation", "-X", "raw", "-e", f"raw=!{_DECODED}")
 
 
 def _find_strace() -> str:
@@ -76,6 +77,8 @@ class _Strace:
         status = self._strace.poll()
         while self._read(timeout if status is None else 0) and status is not None:
             pass
+        if status is not None:
+            self._reader.finish()
         return status
 
     def _read(self, timeout: float) -> bool:
@@ -100,4 +103,8 @@ class _Strace:
         """Nothing to do: strace reports every call."""
 
     def living(self) -> list[int]:
-        return [*(process.pid for process in self._recorder.processes), *self._reader.unclaimed]
+        pids = [*(process.pid for process in self._recorder.processes), *self._reader.unclaimed]
+        # An ID that strace could not translate from another PID namespace is a stranger's here.
+        return [
+            pid for pid in pids if status_field(pid, "TracerPid") in (None, str(self._strace.pid))
+        ]

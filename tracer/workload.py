@@ -1,5 +1,6 @@
 """The user's load: a shell command that runs untraced, in a process group of its own."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -25,6 +26,10 @@ class Workload:
         )
 
     @property
+    def group(self) -> int | None:
+        return None if self._shell is None else self._shell.pid
+
+    @property
     def status(self) -> int | None:
         """None until it has ended. The shell is not reaped, so its group's ID stays ours."""
         if self._shell is None:
@@ -42,6 +47,8 @@ class Workload:
     def kill(self) -> None:
         """End it, and whatever it left running in the background."""
         if self._shell is not None:
-            os.killpg(self._shell.pid, signal.SIGKILL)
-            self._shell.wait()
+            # Under sudo it is another user's, even once it has ended.
+            with contextlib.suppress(PermissionError):
+                os.killpg(self._shell.pid, signal.SIGKILL)
+                self._shell.wait()
             self._shell = None
