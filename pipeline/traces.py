@@ -1,14 +1,12 @@
 """Records traces and loads them, and makes sure that they are of the files at hand."""
 
-import functools
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from syslace.analyzer.root import Root
+from syslace.pipeline.log_paths import resolver_for
 from syslace.pipeline.staleness import identity_of
-from syslace.policy.commands import image_of
 from syslace.policy.errors import SyslaceError, first_few
 from syslace.policy.trace import UNNAMED, Activity, Trace
 from syslace.tracer.files import read_traces
@@ -33,17 +31,8 @@ def load_traces(
     paths: Sequence[str], programs: Sequence[str], root: Root, may_be_empty: bool = False
 ) -> Trace:
     """All the traces as one. Each must show one of `programs`, the first of which is the main."""
-
-    @functools.lru_cache(4096)
-    def resolve(path: str) -> str:
-        # A log does not say where its run began, and may come from another machine.
-        namesakes = [p for p in programs if os.path.basename(p) == os.path.basename(path)]
-        if namesakes and not (os.path.isabs(path) and root.is_file(path)):
-            return namesakes[0]
-        return root.resolve(os.path.join("/", path)) if root.folder else image_of(path)
-
     joined = Trace()
-    for name, trace in read_traces(paths, resolve):
+    for name, trace in read_traces(paths, resolver_for(programs, root)):
         if UNNAMED in trace.programs:
             trace.activity(programs[0]).absorb(trace.programs.pop(UNNAMED))
         if trace.programs and trace.programs.keys().isdisjoint(programs):

@@ -1,4 +1,5 @@
 import os
+import resource
 
 import pytest
 from hypothesis import given
@@ -135,6 +136,22 @@ def test_a_thread_may_exec_before_the_call_that_made_it_returns(by_task, tmp_pat
         "/bin/a": {"clone3", "getpid", "execve"},
         "/bin/b": {"brk"},
     }
+
+
+def test_a_log_may_have_more_task_files_than_can_be_open(tmp_path):
+    children = range(100, 400)
+    start = [line.partition(" 1.")[2][2:] for line in LOG[:3]]
+    paths = {tid: tmp_path / str(tid) for tid in (10, *children)}
+    paths[10].write_text("\n".join([*start, *(f"[00005032] fork() = {tid}" for tid in children)]))
+    for tid in children:
+        paths[tid].write_text("[00005042] getpid() = 1\n[00005052] exit_group(0) = ?\n")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        steps = read_strace_logs_by_task("log", paths, str).programs["/usr/bin/true"].steps
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert {s.origin for s in steps if s.call == "getpid"} == {Origin("/lib/a>b.so", 0x2040)}
 
 
 def test_output_that_looks_like_a_call_is_not_one():

@@ -1,6 +1,7 @@
 """Real strace logs, in each form that users have, give what syslace's own trace gives."""
 
 import os
+import re
 import signal
 import subprocess
 import tracemalloc
@@ -106,6 +107,24 @@ def test_a_log_as_people_save_it(binary, own_trace, options, spoil):
     log_of(binary, options)
     Path("my lög").write_bytes(spoil(Path("log").read_text()))
     assert sets(load_traces(["my lög"], [binary], Root())) == sets(own_trace)
+
+
+@pytest.mark.parametrize("options", ["-f", "-f -tt -i -y -o log", "-ff -i -o log", "-f -c -o log"])
+def test_letter_case_and_stray_spaces_change_nothing(binary, options):
+    expected = log_of(binary, options)
+    originals = {path: path.read_text() for path in Path().glob("log*")}
+    for edit in (
+        str.upper,
+        str.lower,
+        lambda text: "".join(f"  {line} \t\n \n" for line in text.splitlines()),
+        lambda text: text.replace(" ", "  "),
+        lambda text: text.replace(" ", "\xa0"),
+        lambda text: re.sub(" +", " ", text),
+        lambda text: re.sub("  +", "\t", text),
+    ):
+        for path, text in originals.items():
+            path.write_text(edit(text))
+        assert load_traces(["log"], [binary], Root()) == expected, edit("Some  text")
 
 
 @pytest.mark.parametrize(

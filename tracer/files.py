@@ -13,10 +13,10 @@ from syslace.policy.progress import working_on
 from syslace.policy.text import open_text
 from syslace.policy.trace import Trace
 from syslace.policy.trace_file import TRACE_FORMAT, parse_trace
-from syslace.tracer.strace_lines import Call, parse_line
+from syslace.tracer.strace_lines import Call
 from syslace.tracer.strace_log import read_strace_log, read_strace_logs_by_task
 from syslace.tracer.strace_paths import Resolver
-from syslace.tracer.strace_stream import bounded_lines
+from syslace.tracer.strace_stream import bounded_lines, strace_lines
 from syslace.tracer.violation_log import read_violation_log
 
 __all__ = ["read_traces"]
@@ -57,7 +57,7 @@ def _is_of_one_task(path: str) -> bool:
         return False
     with open_text(path, "trace") as stream:
         head = stream.read(_SNIFFED)
-    lines = list(filter(None, map(parse_line, head.splitlines())))
+    lines = list(strace_lines(iter(head.splitlines())))
     has_ids = any(line.tid is not None for line in lines if isinstance(line.event, Call))
     return not has_ids and (bool(lines) or not head.strip()) and not _LOGGED.match(head)
 

@@ -13,9 +13,9 @@ _NUMBER = re.compile(r"(-?)(0x[0-9a-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})", re.AS
 _NESTED = re.compile(r"\{[^{}]*+\}|\[[^][]*+\]|\([^()]*+\)|/\*[^*]*+\*/")
 _MAX_DEPTH = 6
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
-_DESCRIBED = re.compile(r"[\dD]<((?:[^<>\\]|\\.)*+)[<>]")
-_FLAGS = re.compile(r"flags=([^,})]*)")
-_ESCAPE = re.compile(rb"\\([0-3]?[0-7]{1,2}|x[0-9a-f]{2}|.)", re.DOTALL)
+_DESCRIBED = re.compile(r"[\dDd]<((?:[^<>\\]|\\.)*+)[<>]")
+_FLAGS = re.compile(r"flags=([^,})]*)", re.IGNORECASE)
+_ESCAPE = re.compile(rb"\\([0-3]?[0-7]{1,2}|x[0-9a-f]{2}|.)", re.DOTALL | re.IGNORECASE)
 _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"v": b"\v", b"f": b"\f"}
 _NAMED = {"NULL": 0, "AT_FDCWD": -100, "PROT_NONE": 0, "PROT_READ": 1, "PROT_WRITE": 2}
 _NAMED |= {"PROT_EXEC": PROT_EXEC}
@@ -42,12 +42,12 @@ def numbers(call: Call) -> list[int | None]:
 def _value(word: str) -> int | None:
     total = 0
     for part in map(str.strip, word.split("|")):
-        if number := _NUMBER.fullmatch(part):
+        if number := _NUMBER.fullmatch(part.lower()):
             digits = number[2]
             base = 16 if digits.startswith("0x") else 8 if digits.startswith("0") else 10
             total |= int(number[1] + digits, base)
-        elif part in _NAMED:
-            total |= _NAMED[part]
+        elif part.upper() in _NAMED:
+            total |= _NAMED[part.upper()]
         else:
             return None
     return total
@@ -56,7 +56,7 @@ def _value(word: str) -> int | None:
 def makes_thread(call: Call) -> bool:
     if flags := _FLAGS.search(call.text):
         value = _value(flags[1].split("|")[0].partition(" ")[0])
-        return "CLONE_THREAD" in flags[1] or bool((value or 0) & _CLONE_THREAD)
+        return "CLONE_THREAD" in flags[1].upper() or bool((value or 0) & _CLONE_THREAD)
     raw = numbers(call)[:1] if call.name == "clone" else []
     return any((value or 0) & _CLONE_THREAD for value in raw)
 
@@ -78,7 +78,7 @@ def unquote(text: str) -> str:
     """Undo the escapes of a string or path."""
 
     def byte(escape: re.Match[bytes]) -> bytes:
-        code = escape[1]
+        code = escape[1].lower()
         if code[:1] in b"01234567":
             return bytes([int(code, 8)])
         return bytes([int(code[1:], 16)]) if len(code) == 3 else _LETTERS.get(code, code)

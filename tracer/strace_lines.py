@@ -17,31 +17,35 @@ __all__ = [
     "skeleton",
 ]
 
+# A log may have been through an editor, so neither case nor the width of a space counts.
+_ANY_CASE = re.ASCII | re.IGNORECASE
 _PREFIX = re.compile(
     r"""\s*
-    (?:\[pid\ +(?P<bracketed>\d{1,9})(?:<.*?>)?\]\s+ | (?P<tid>\d{1,9})(?:<.*?>)?\s+)?
+    (?:\[pid\s+(?P<bracketed>\d{1,9})(?:<.*?>)?\]\s+ | (?P<tid>\d{1,9})(?:<.*?>)?\s+)?
     (?:(?P<time>\d\d:\d\d:\d\d(?:\.\d{1,9})? | \d{1,12}\.\d{1,9} | \d{10} | \d{1,6})\s+)?
     (?:\(\+\s*[\d.]+\)\s+)?
-    (?:\[\ *(?:(?P<number>\d{1,7}|\d{10})|\?{3})\]\s+)?
+    (?:\[\s*(?:(?P<number>\d{1,7}|\d{10})|\?{3})\]\s+)?
     (?:\[(?P<ip>[0-9a-f]{8,16}|\?+)\]\s+)?""",
-    re.ASCII | re.VERBOSE,
+    _ANY_CASE | re.VERBOSE,
 )
-_CALL = re.compile(r"([a-z_]\w{0,40})\(", re.ASCII)
-_RESUMED = re.compile(r"<\.\.\. \w+ resumed>", re.ASCII)
+_CALL = re.compile(r"([a-z_]\w{0,40})\(", _ANY_CASE)
+_RESUMED = re.compile(r"<\.\.\.\s+\w+\s+resumed>", _ANY_CASE)
 # A string, or what -y and -Y add to a number. Either can hold anything.
 _TEXT = re.compile(
-    r'"(?:[^"\\]|\\.)*+"|(?<=[\dD])<(?![<.])(?:->(?=[\w\[])|[^<>\\]|\\.|<[^<>]*+>)*+>', re.ASCII
+    r'"(?:[^"\\]|\\.)*+"|(?<=[\dD])<(?![<.])(?:->(?=[\w\[])|[^<>\\]|\\.|<[^<>]*+>)*+>', _ANY_CASE
 )
 # An ID from another PID namespace has strace's own for it in a comment.
 _RESULT = re.compile(
-    r"\)\s++=\s++(?:\d++\s++/\*\s++(?=\d++\s++in\s))?(\?|0x[0-9a-f]{1,16}|-?\d{1,20})", re.ASCII
+    r"\)\s++=\s++(?:\d++\s++/\*\s++(?=\d++\s++in\s))?(\?|0x[0-9a-f]{1,16}|-?\d{1,20})", _ANY_CASE
 )
-_UNFINISHED = re.compile(r"<(?:unfinished|detached|pid changed to \d+) \.\.\.>\s*$", re.ASCII)
-_SUPERSEDED = re.compile(r"\+\+\+ superseded by execve in pid (\d{1,9}) ", re.ASCII)
-_EXIT = re.compile(r"\+\+\+ (?:exited|killed) ")
-_SIGNAL = re.compile(r"--- (SIG\w+|\d{1,2}) ", re.ASCII)
+_UNFINISHED = re.compile(
+    r"<(?:unfinished|detached|pid\s+changed\s+to\s+\d+)\s+\.\.\.>\s*$", _ANY_CASE
+)
+_SUPERSEDED = re.compile(r"\+\+\+\s+superseded\s+by\s+execve\s+in\s+pid\s+(\d{1,9})\s", _ANY_CASE)
+_EXIT = re.compile(r"\+\+\+\s+(?:exited|killed)\s", _ANY_CASE)
+_SIGNAL = re.compile(r"---\s+(SIG\w+|\d{1,2})\s", _ANY_CASE)
 _MODE = re.compile(
-    r"(?:strace: )?\[ Process PID=(\d{1,9}) runs in (32 bit|x32|64 bit) mode", re.ASCII
+    r"(?:strace:\s+)?\[\s+Process\s+PID=(\d{1,9})\s+runs\s+in\s+(32|x32|64)\s", _ANY_CASE
 )
 
 
@@ -105,7 +109,7 @@ def parse_line(text: str) -> Line | None:
     if call := _CALL.match(body):
         rest = body[call.end() :]
         address = int(ip, 16) if ip and ip[0] != "?" else None
-        event = Call(call[1], rest, _result(rest), int(number) if number else None, address)
+        event = Call(call[1].lower(), rest, _result(rest), int(number) if number else None, address)
     elif (event := _other_event(body)) is None:
         return None
     thread = bracketed or tid
@@ -118,9 +122,9 @@ def _other_event(body: str) -> Event | None:
     if superseded := _SUPERSEDED.match(body):
         return Superseded(int(superseded[1]))
     if signal := _SIGNAL.match(body):
-        return Signal(signal[1])
+        return Signal(signal[1].upper())
     if mode := _MODE.match(body):
-        return Mode(int(mode[1]), {"32 bit": "i386", "x32": "x32"}.get(mode[2]))
+        return Mode(int(mode[1]), {"32": "i386", "x32": "x32"}.get(mode[2].lower()))
     return Exit() if _EXIT.match(body) else None
 
 
@@ -133,7 +137,7 @@ def _result(text: str) -> Return | None:
     results = _RESULT.findall(skeleton(text))
     if not results or _UNFINISHED.search(text):
         return None
-    value = results[-1]
+    value = results[-1].lower()
     return Return(None if value == "?" else int(value, 16 if value.startswith("0x") else 10))
 
 

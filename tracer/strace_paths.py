@@ -48,9 +48,11 @@ class Paths:
 
     def exec_target(self, call: Call, process: Process) -> str | None:
         path = self._named_by(call)
-        if path in (*_OWN_IMAGE, f"/proc/{process.pid}/exe"):
+        if path is None:
+            return None
+        if path.lower() in (*_OWN_IMAGE, f"/proc/{process.pid}/exe"):
             return process.program
-        if path is not None and path.startswith(_OWN_DESCRIPTORS):
+        if path.lower().startswith(_OWN_DESCRIPTORS):
             number = os.path.basename(path)
             return self.opened.get(int(number)) if number.isdecimal() and len(number) < 9 else None
         return path

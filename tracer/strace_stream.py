@@ -10,11 +10,12 @@ from syslace.tracer.strace_lines import Call, Line, Return, has_ending, parse_li
 __all__ = ["bounded_lines", "strace_lines"]
 
 _HEAD, _TAIL = 16 << 10, 1 << 10
-_NOTICE = re.compile(r"(?:/\S*/)?strace: Process \d+ (?:attached|detached).*")
+_NOTICE = re.compile(r"(?:/\S*/)?strace:\s+Process\s+\d+\s+(?:attached|detached).*", re.IGNORECASE)
 _LATE_START = re.compile(
-    r"\[pid +\d+|\d\d:\d\d:\d\d[. ]|\d{10}\.\d|\[[0-9a-f]{16}\] |[a-z_0-9]{1,99}\("
+    r"\[pid +\d+|\d\d:\d\d:\d\d[. ]|\d{10}\.\d|\[[0-9a-f]{16}\] |[a-z_0-9]{1,99}\(",
+    re.ASCII | re.IGNORECASE,
 )
-_PADDING = re.compile(r"\) {2,}= ")
+_PADDING = re.compile(r"\)(?:\s{2,}|\t)=\s")
 # strace pads a call until its result stands in this column.
 _RESULT_COLUMN = 40
 
@@ -31,7 +32,9 @@ def bounded_lines(stream: TextIO) -> Iterator[str]:
 def strace_lines(texts: Iterator[str]) -> Iterator[Line]:
     stream = _Stream()
     for text in texts:
-        yield from stream.take(_NOTICE.sub("", text) if "strace: " in text else text)
+        # strace escapes all but ASCII, so a no-break space comes from a web page.
+        text = text.replace("\xa0", " ")
+        yield from stream.take(_NOTICE.sub("", text) if "strace:" in text.lower() else text)
     if stream.broken and (last := parse_line(stream.broken)):
         yield last
 
