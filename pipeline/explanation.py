@@ -68,9 +68,9 @@ def explain(profile: Profile, call: str, phase: str | None) -> Explanation:
 
 
 def _call_named(text: str) -> str:
-    name = (
-        NAMES.get(int(text), text) if text.isascii() and text.isdigit() and len(text) < 9 else text
-    )
+    name = text.strip().lower()
+    if name.isdecimal() and len(name) < 9:
+        name = NAMES.get(int(name), name)
     if name not in NUMBERS:
         remedy = suggestion(name, NUMBERS) or "'syslace show' lists the names"
         raise SyslaceError(f"{text} is not an x86-64 system call; {remedy}")

@@ -40,5 +40,5 @@ def test_explain_uses_a_separate_debug_file_or_else_offsets(tmp_path):
 def test_explain_says_how_to_allow_a_call(program):
     profile = program("dispatch.c")[1]
     assert in_order(
-        explain(profile, "mount"), "not allowed", "--library", "--exec", "syslace learn"
+        explain(profile, "MOUNT "), "not allowed", "--library", "--exec", "syslace learn"
     )

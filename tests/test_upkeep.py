@@ -226,6 +226,14 @@ def test_an_audit_log_folds_back_in(how, mode, backend):
     assert Path("made-while-serving").is_dir()
 
 
+def test_an_audit_log_may_have_accents_in_its_paths():
+    os.rename("server", "café")
+    generate("café", "p.json", "--serving-at", "function:serve")
+    assert serve("p.json", b"s", "--audit", "--log", "log", command="./café").returncode == 0
+    assert "getsid" in succeed(SYSLACE, "refresh", "p.json", "--trace", "log").stdout
+    assert serve("p.json", b"s", command="./café").returncode == 0
+
+
 def test_arguments_can_be_taken_from_the_trace():
     generate("server", "p.json", "--trace", "early.trace", "--trace-arguments")
     mkdir = load_profile("p.json").programs[0].phases["init"].calls["mkdir"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from syslace.policy.profile import MARKER
-from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, SIGNATURES
+from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, SIGNATURES, X32_BIT
 from syslace.policy.trace import (
     BY_WORKER,
     MAX_VALUES,
@@ -30,7 +30,6 @@ SCALARS = {
     for name, kinds in SIGNATURES.items()
 }
 _SYSCALL_LENGTH = 2
-_X32_BIT = 0x40000000
 _MAX_UNKNOWN_CALLS = 100
 
 
@@ -115,8 +114,8 @@ class Recorder:
             self.call(task, NAMES[number], ip, arguments)
         elif number == MARKER_NUMBER:
             task.process.milestones |= MILESTONES[MARKER]
-        elif number & _X32_BIT and number < 2 * _X32_BIT:
-            self.unknown_call(f"x32_{number - _X32_BIT}")
+        elif number & X32_BIT and number < 2 * X32_BIT:
+            self.unknown_call(f"x32_{number - X32_BIT}")
         else:
             self.unknown_call(str(number))
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -76,11 +77,18 @@ def _add_entry(trace: Trace, entry: dict[str, Any], path: str) -> bool:
 
 def _path(entry: dict[str, Any], key: str) -> str:
     require(is_path(field(entry, key, str)), f"{key!r} is not an absolute path")
-    return field(entry, key, str)
+    return _decoded(field(entry, key, str))
+
+
+def _decoded(path: str) -> str:
+    """The supervisor escapes each byte by itself, also within a letter of several."""
+    return os.fsdecode(os.fsencode(path))
 
 
 def _origin(text: str) -> Origin | int | None:
     place = _ORIGIN.fullmatch(text)
     if place and place[1] == VDSO:
         return None
-    return Origin(place[1], int(place[2], 16)) if place and is_path(place[1]) else ANYWHERE
+    if place and is_path(place[1]):
+        return Origin(_decoded(place[1]), int(place[2], 16))
+    return ANYWHERE
