@@ -23,7 +23,8 @@ from support import (
     syslace,
     wait_for,
 )
-from syslace.pipeline import learn
+from support.manual import sections
+from syslace.pipeline import learn, load_profile
 from syslace.pipeline.traces import record
 from syslace.tracer import bcc_program, bcc_tracer, session, strace_tracer
 from syslace.tracer.recorder import Process, Recorder
@@ -151,6 +152,13 @@ def test_a_saved_trace_gives_the_profile_that_learning_gives(server, tracer):
         "startup_counts": learned["programs"][0]["startup_counts"]
     }
     assert str(int.from_bytes(b"=hunter2", "little")) not in Path("env.trace").read_text()
+
+
+def test_the_commands_of_the_manual(network):
+    path = f"{SYSLACE.parent}:{os.environ['PATH']}"
+    script = sections("tracing.md")["Tracing"]
+    succeed(*network.prefix, "sh", "-ec", script, env={**os.environ, "PATH": path})
+    assert list(load_profile("redis.json").programs[0].phases) == ["init", "serving"]
 
 
 def test_a_command_that_cannot_start(tracer):
