@@ -113,7 +113,7 @@ def test_a_plugin_that_analysis_cannot_name(tmp_path, caplog):
 
 def test_a_program_still_starts_when_an_upgrade_breaks_a_plugin(tmp_path):
     needed = library(tmp_path / "libneeded.so", "getpgid", "other")
-    plugin = library(tmp_path / "plugin.so", "other", "marker", needed)
+    plugin = library(tmp_path / "plugin.so", "other", "marker", "-xnone", needed)
     binary = compile_program("opener.c", tmp_path, "-DPLUGIN=argv[1]")
     spare = library(tmp_path / "spare.so", "getsid")
     save_profile(learn([binary, plugin], libraries=[spare]), tmp_path / "p.json")
