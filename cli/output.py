@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from argparse import Namespace
 
 from syslace.cli import views
@@ -39,7 +38,9 @@ def write_output(arguments: Namespace, content: bytes) -> None:
     if arguments.output:
         write_atomically(arguments.output, content)
     else:
-        sys.stdout.buffer.write(content)
+        # sys.stdout may be None, or unbuffered and so content with a short write.
+        with open(1, "wb", closefd=False) as stream:
+            stream.write(content)
 
 
 def write_profile(arguments: Namespace, profile: Profile) -> None:

@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,10 @@ import pytest
 from support import (
     FAILED,
     REPOSITORY,
+    SYSLACE,
     assert_one_line_error,
     compile_program,
+    execute,
     generate,
     succeed,
     syslace,
@@ -107,11 +108,13 @@ def test_an_output_that_cannot_be_written(tmp_path):
     assert Path(copy).read_bytes() == CAT
 
 
-def test_a_full_disk_behind_standard_output():
-    with open("/dev/full", "w") as full:
-        streams = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
-        result = syslace("show", REPOSITORY / "tests/data/profile-v1.json", env={}, **streams)
-    assert_one_line_error(result, "No space left")
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [('show "$1" >/dev/full', "No space left"), ('export "$1" --format cbpf >&-', "Bad file")],
+)
+def test_standard_output_that_cannot_be_written(words, cause):
+    profile = REPOSITORY / "tests" / "data" / "profile-v1.json"
+    assert_one_line_error(execute("sh", "-c", f'"$0" {words}', SYSLACE, profile, env={}), cause)
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"[]", b"\xff\xfe\0", b"[" * 100000, 5000], ids=type)

@@ -4,6 +4,7 @@ from syslace.cli.explanation_view import as_text
 from syslace.pipeline.explanation import explain
 from syslace.policy.profile import PHASES
 from syslace.policy.profile_file import load_profile
+from syslace.policy.progress import working_on
 
 
 def define(parser: ArgumentParser) -> None:
@@ -15,5 +16,7 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     profile = load_profile(arguments.profile)
     profile.check_phase(arguments.phase)
-    print(as_text(explain(profile, arguments.syscall, arguments.phase)))
+    with working_on("looking for a chain of calls"):
+        explanation = explain(profile, arguments.syscall, arguments.phase)
+    print(as_text(explanation))
     return 0

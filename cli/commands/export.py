@@ -1,5 +1,5 @@
 import logging
-import sys
+import os
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli.arguments import UsageError
@@ -72,5 +72,5 @@ def _check_usage(arguments: Namespace) -> None:
         if vars(arguments)[name] and arguments.format not in formats:
             option = f"--{name.replace('_', '-')}"
             raise UsageError(f"{option} does not apply to --format {arguments.format}; drop it")
-    if arguments.format == "cbpf" and not arguments.output and sys.stdout.isatty():
+    if arguments.format == "cbpf" and not arguments.output and os.isatty(1):
         raise UsageError("a cbpf filter is not text; name a file with -o")

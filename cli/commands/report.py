@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from syslace.cli.output import check_output, write_output
 from syslace.cli.report_page import as_html
 from syslace.policy.profile_file import load_profile
+from syslace.policy.progress import working_on
 
 _LOG = logging.getLogger("syslace")
 
@@ -15,7 +16,9 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     check_output(arguments, arguments.profile)
-    write_output(arguments, as_html(load_profile(arguments.profile)).encode())
+    with working_on("making the report"):
+        page = as_html(load_profile(arguments.profile))
+    write_output(arguments, page.encode())
     if arguments.output:
         _LOG.info(f"wrote {arguments.output}")
     return 0
