@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -29,29 +31,28 @@ def clone(open_folder):
     return folder
 
 
-def install(folder, requirement):
-    succeed("/usr/bin/python3", "-m", "venv", folder, umask=0o022)
-    # Compiling every module of every dependency would take longer than the tests.
-    succeed(
-        folder / "bin" / "pip", "install", "--no-compile", requirement, umask=0o022, timeout=400
-    )
-    return folder / "bin" / "syslace"
+@pytest.fixture(scope="module")
+def venv(open_folder):
+    """Shared by both ways to install, since the dependencies take most of the time."""
+    succeed("/usr/bin/python3", "-m", "venv", open_folder / "venv", umask=0o022)
+    return open_folder / "venv"
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, clone, open_folder):
+def installed(request, clone, venv, open_folder):
     requirement = f"git+file://{clone}"
     if request.param == "wheel":
         succeed(
             sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", open_folder, clone, timeout=400
         )
         (requirement,) = open_folder.glob("syslace-*-py3-none-linux_x86_64.whl")
-    return install(open_folder / request.param, requirement)
+    succeed(venv / "bin" / "pip", "install", "--no-compile", requirement, umask=0o022, timeout=400)
+    yield venv / "bin" / "syslace"
+    succeed(venv / "bin" / "pip", "uninstall", "--yes", "syslace")
 
 
-def test_an_ordinary_user_can_confine_cat(installed):
-    home = installed.parents[1] / "home"
-    home.mkdir()
+def test_an_ordinary_user_can_confine_cat(installed, open_folder):
+    home = Path(tempfile.mkdtemp(dir=open_folder))
     (home / "file").write_text("hello")
     as_user = {"cwd": home, "env": {"PATH": "/usr/bin", "HOME": str(home)}}
     if os.geteuid() == 0:
