@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.continuation import Scope
 from syslace.analyzer.stack import calls_under_way
 from syslace.pipeline.landmarks import with_landmarks
 from syslace.policy.profile import MASTER, MAX_ADDRESS_TRIGGERS, SERVING, Origin, Trigger
@@ -25,6 +26,10 @@ class _Rest(NamedTuple):
     call: str
     stack: tuple[int, ...]
     any_thread: bool
+
+
+# The call that is each wait's trigger, or None if its stack gives none.
+_Places = dict[_Rest, int | None]
 
 
 def automatic_triggers(analysis: Analysis, waits: Iterable[Wait]) -> list[Trigger]:
@@ -46,8 +51,12 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[Wait]) -> list[Trigge
     chosen = {
         rest: call for rest, call in chosen.items() if call is not None or rest.phase not in placed
     }
-    while len(set(chosen.values()) - {None}) > MAX_ADDRESS_TRIGGERS and ranking.share(chosen):
-        pass
+    # A place that workers share also catches the kinds of worker that were not alive to be seen.
+    while (shared := ranking.shared(chosen)) and (
+        len(set(chosen.values()) - {None}) > MAX_ADDRESS_TRIGGERS
+        or ranking.serving_calls(shared) <= ranking.serving_calls(chosen)
+    ):
+        chosen = shared
     triggers = _joined(analysis, chosen)
     if len(addresses := [t for t in triggers if isinstance(t.at, Origin)]) > MAX_ADDRESS_TRIGGERS:
         _LOG.warning(
@@ -61,7 +70,7 @@ class _Ranking:
     def __init__(self, analysis: Analysis, rests: set[_Rest]) -> None:
         self._analysis = analysis
         self._in_master = {call for rest in rests if rest.phase == MASTER for call in rest.stack}
-        self._size_after = functools.cache(self._measure)
+        self._after = functools.cache(self._scope_after)
 
     def candidates(self, rest: _Rest) -> list[int]:
         last = self._analysis.linked.last
@@ -80,33 +89,43 @@ class _Ranking:
             return (
                 rest.phase == SERVING and call in self._in_master,
                 self._analysis.linked.module_of(call).is_c_library,
-                self._size_after(rest.stack[depth:]),
+                self._after(rest.stack[depth:]).blocks.count(1),
                 depth,
             )
 
         return min(calls, key=rank, default=None)
 
-    def _measure(self, stack: tuple[int, ...]) -> int:
+    def _scope_after(self, stack: tuple[int, ...]) -> Scope:
         blocks = self._analysis.blocks_at(self._analysis.linked.last(stack[0]))
-        return self._analysis.continuation.after(blocks, stack).blocks.count(1)
+        return self._analysis.continuation.after(blocks, stack)
 
-    def share(self, chosen: dict[_Rest, int | None]) -> bool:
-        """Move workers of several kinds to one place that all pass. False if there is none."""
+    def serving_calls(self, chosen: _Places) -> set[str]:
+        analysis = self._analysis
+        scopes = (
+            self._after(rest.stack[rest.stack.index(call) :])
+            for rest, call in chosen.items()
+            if rest.phase == SERVING and call is not None
+        )
+        return set().union(
+            *(analysis.calls_made(s, scope) for scope in scopes for s in analysis.sites)
+        )
+
+    def shared(self, chosen: _Places) -> _Places | None:
+        """With workers of several kinds moved to one place that all pass, if there is one."""
         workers = [rest for rest in chosen if rest.phase == SERVING]
         passing = {(c, chosen[rest]) for rest in workers for c in self.candidates(rest)}
         replaced = Counter(call for call, _ in passing if call not in self._in_master)
         most = max(replaced.values(), default=0)
         if most < 2:
-            return False
+            return None
         common = {call for call, count in replaced.items() if count == most}
         first = next(rest for rest in workers if common.intersection(rest.stack))
         place = self.best(first, common.intersection(first.stack))
-        before = len(set(chosen.values()))
-        chosen.update({rest: place for rest in workers if place in rest.stack})
-        return len(set(chosen.values())) < before
+        shared = chosen | {rest: place for rest in workers if place in rest.stack}
+        return shared if len(set(shared.values())) < len(set(chosen.values())) else None
 
 
-def _joined(analysis: Analysis, chosen: dict[_Rest, int | None]) -> list[Trigger]:
+def _joined(analysis: Analysis, chosen: _Places) -> list[Trigger]:
     """One trigger for each place, the master's first."""
     last = analysis.linked.last
     triggers: dict[Origin | str, Trigger] = {}

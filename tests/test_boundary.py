@@ -21,7 +21,9 @@ from support import (
     wait_for,
 )
 from syslace.pipeline import load_profile
+from syslace.policy.trace import Mapping, Snapshot
 from syslace.tracer.procfs import descendants
+from syslace.tracer.settling import _place
 
 CLIENT = "import socket; s = socket.socket(1); s.connect('socket'); s.send(b'x'); s.recv(2)"
 WORKLOAD = f'{sys.executable} -c "{CLIENT}"'
@@ -91,6 +93,18 @@ def test_start_up_ends_in_each_shape(server, shape, phases, tracer, tmp_path):
     assert "mkdir" not in program.phases["init"].calls
     assert operate(server, shape) == [("getsid", "serving")]
     assert (tmp_path / "made").is_dir()
+
+
+def test_workers_share_a_trigger_where_that_allows_no_more(server):
+    program, _ = learn(server, "two-kinds")
+    assert [trigger.phase for trigger in program.triggers] == ["master", "serving"]
+
+
+@pytest.mark.parametrize(("top", "is_return_address"), [(0x9000, False), (0x9008, True)])
+def test_scratch_on_the_stack_does_not_make_a_loop_look_like_a_pause(top, is_return_address):
+    code = (Mapping(0x1000, 0x2000, "/server", 0),)
+    first, second = (_place(Snapshot(0x1800, top, {top: at}, code)) for at in (0x1100, 0x1200))
+    assert (first != second) == is_return_address
 
 
 def test_a_server_whose_main_thread_has_ended_gets_phases(server):

@@ -129,9 +129,8 @@ class _Session:
         self._confirm_by = self._confirm_by or time.monotonic() + _SECONDS_TO_RETURN
         if settling.is_confirmed():
             return True
-        if is_overdue := time.monotonic() > self._confirm_by:
-            settling.settle_again()
-        return is_overdue
+        overdue = time.monotonic() - self._confirm_by
+        return overdue > 0 and settling.settle_again(insist=overdue < _SECONDS_TO_RETURN)
 
     def _stop(self, tracer: Running, kill_at: float) -> None:
         if time.monotonic() < kill_at:

@@ -4,8 +4,18 @@ import logging
 import time
 from collections.abc import Callable
 
+from syslace.policy.profile import Origin
 from syslace.policy.syscalls import NUMBERS
-from syslace.policy.trace import MILESTONES, SETTLED, SETTLED_AS, Record, Snapshot, Step, Wait
+from syslace.policy.trace import (
+    MILESTONES,
+    SETTLED,
+    SETTLED_AS,
+    Record,
+    Snapshot,
+    Step,
+    Wait,
+    origin_at,
+)
 from syslace.tracer.procfs import processor_seconds, status_field, take_snapshot
 from syslace.tracer.recorder import Process, Recorder
 from syslace.tracer.waits import CHILD_WAITS, INPUT_WAITS, SLEEPS, WAITS, roles
@@ -17,6 +27,7 @@ _LOG = logging.getLogger("syslace")
 _IF_LISTENING, _IF_WAITING, _IF_SLEEPING, _AT_MOST = 0.4, 2.0, 10.0, 60.0
 _BUSY_SHARE = 0.2
 _BOUND = MILESTONES["bind"] | MILESTONES["listen"]
+_Snapshots = dict[Process, Snapshot | None]
 
 
 class Settling:
@@ -45,9 +56,14 @@ class Settling:
         if now - self._quiet_since < _IF_LISTENING or not recorder.tasks:
             return False
         pending = self._pending()
-        if now - self._quiet_since >= _AT_MOST:
-            return self._note_waits(pending, insist=False)
-        return self._has_rested(pending, now) and self._note_waits(pending, insist=True)
+        leaders, is_overdue = self._leaders(pending), now - self._quiet_since >= _AT_MOST
+        if not is_overdue and not self._has_rested(leaders, pending, now):
+            return False
+        snapshots = _snapshots(leaders, pending)
+        if not is_overdue and len(snapshots) < len(leaders):
+            return False
+        self._note_waits(leaders, pending, snapshots)
+        return True
 
     def is_confirmed(self) -> bool:
         """Whether each process has been seen back where it rested, as a loop would be."""
@@ -59,12 +75,18 @@ class Settling:
         }
         return not self._rests
 
-    def settle_again(self) -> None:
-        """A pause in start-up was taken for the main loop. So all until now counts as start-up."""
+    def settle_again(self, insist: bool) -> bool:
+        """A pause in start-up was taken for the main loop. So all until now counts as start-up.
+
+        With `insist`, do nothing and return False unless every process is caught asleep.
+        """
         pending = self._pending()
         leaders = self._leaders(pending)
         if not {pending.get(leaders.get(process, 0)) for process in self._rests} <= WAITS:
-            return
+            return not insist
+        snapshots = _snapshots(leaders, pending)
+        if insist and len(snapshots) < len(leaders):
+            return False
         _LOG.info("the command went on from where it first rested, so its new place is taken")
         unsettled = ~(SETTLED | sum(SETTLED_AS.values()))
         for process in self._recorder.processes:
@@ -74,7 +96,8 @@ class Settling:
             for record in activity.steps.values():
                 record.always &= unsettled
                 record.ever &= unsettled
-        self._note_waits(pending, insist=False)
+        self._note_waits(leaders, pending, snapshots)
+        return True
 
     def _pending(self) -> dict[int, str]:
         return {tid: call for tid, call in self._calls_under_way().items() if call in NUMBERS}
@@ -92,8 +115,8 @@ class Settling:
 
         return {tasks[tid].process: tid for tid in sorted(tasks, key=rank)}
 
-    def _has_rested(self, pending: dict[int, str], now: float) -> bool:
-        main_calls = {pending.get(tid) for tid in self._leaders(pending).values()}
+    def _has_rested(self, leaders: dict[Process, int], pending: dict[int, str], now: float) -> bool:
+        main_calls = {pending.get(tid) for tid in leaders.values()}
         if not main_calls <= WAITS:
             return False
         sleeps = not SLEEPS.isdisjoint(main_calls)
@@ -110,21 +133,9 @@ class Settling:
             return False
         return True
 
-    def _note_waits(self, pending: dict[int, str], insist: bool) -> bool:
-        """With `insist`, do nothing unless every process is caught asleep."""
-        leaders = self._leaders(pending)
-        snapshots: dict[Process, Snapshot | None] = {}
-        for process, tid in leaders.items():
-            if pending.get(tid) not in WAITS or process.program is None:
-                continue
-            try:
-                if snapshot := take_snapshot(tid, pending[tid]):
-                    snapshots[process] = snapshot
-                elif insist:
-                    return False
-            except OSError:
-                # It has dropped privileges that we would need, so only the call is known.
-                snapshots[process] = None
+    def _note_waits(
+        self, leaders: dict[Process, int], pending: dict[int, str], snapshots: _Snapshots
+    ) -> None:
         calls = {process: pending[leaders[process]] for process in snapshots}
         self._note_calls_under_way(pending)
         for process, phase in roles(calls, self._servers(calls, pending)).items():
@@ -134,7 +145,6 @@ class Settling:
             if wait.snapshot is not None:
                 self._rests[process] = wait.call, wait.snapshot
         self._note_calls_under_way(pending)
-        return True
 
     def _servers(self, calls: dict[Process, str], pending: dict[int, str]) -> set[Process]:
         tasks = self._recorder.tasks.items()
@@ -153,6 +163,20 @@ class Settling:
                 self._recorder.activity_of(task.process).add(step, Record(behind, behind))
 
 
+def _snapshots(leaders: dict[Process, int], pending: dict[int, str]) -> _Snapshots:
+    """Of each process that is caught asleep."""
+    snapshots: _Snapshots = {}
+    for process, tid in leaders.items():
+        if pending.get(tid) in WAITS and process.program is not None:
+            try:
+                if snapshot := take_snapshot(tid, pending[tid]):
+                    snapshots[process] = snapshot
+            except OSError:
+                # It has dropped privileges that we would need, so only the call is known.
+                snapshots[process] = None
+    return snapshots
+
+
 def _is_elsewhere(tid: int, call: str, before: Snapshot) -> bool:
     """False too if we may no longer look."""
     try:
@@ -161,9 +185,11 @@ def _is_elsewhere(tid: int, call: str, before: Snapshot) -> bool:
         return False
 
 
-def _place(snapshot: Snapshot | None) -> tuple[int, int, int | None] | None:
+def _place(snapshot: Snapshot | None) -> tuple[int, int, Origin | None] | None:
     """The instruction, the depth of the stack, and what a leaf function would return to."""
     if snapshot is None:
         return None
     top = snapshot.stack_pointer
-    return snapshot.instruction_pointer, top, snapshot.words.get(top)
+    # Calls are made on a stack aligned to 16 bytes. Any other word there is scratch, and changes.
+    word = snapshot.words.get(top, 0) if top % 16 == 8 else 0
+    return snapshot.instruction_pointer, top, origin_at(snapshot.mappings, word)

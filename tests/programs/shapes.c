@@ -19,6 +19,7 @@
 
 #define APART __attribute__((noipa))
 #define IS(shape) (!strcmp(argv[1], shape))
+#define HAS_KINDS (IS("kinds") || IS("two-kinds"))
 
 static int listener;
 
@@ -113,7 +114,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	unlink(at.sun_path);
-	listener = socket(AF_UNIX, SOCK_STREAM | (argc == 2 && IS("kinds") ? SOCK_NONBLOCK : 0), 0);
+	listener = socket(AF_UNIX, SOCK_STREAM | (argc == 2 && HAS_KINDS ? SOCK_NONBLOCK : 0), 0);
 	starting_only();
 	if (argc != 2 || bind(listener, (struct sockaddr *)&at, sizeof(at)) || listen(listener, 8))
 		return 2;
@@ -132,11 +133,13 @@ int main(int argc, char **argv)
 	for (int i = 0; IS("prefork") && i < 3; i++)
 		if (is_worker())
 			take_turns();
-	if (IS("kinds")) {
+	if (HAS_KINDS) {
 		if (is_worker())
 			first();
 		if (is_worker())
 			second();
+	}
+	if (IS("kinds")) {
 		if (is_worker())
 			third();
 		if (is_worker())
@@ -144,7 +147,7 @@ int main(int argc, char **argv)
 		if (is_worker())
 			fifth();
 	}
-	while (IS("prefork") || IS("kinds"))
+	while (IS("prefork") || HAS_KINDS)
 		pause();
 	/* A start that waits for something else, the first time only. */
 	if (IS("pause") && !mkdir("paused", 0755))
