@@ -32,6 +32,7 @@ struct seccomp_ebpf_data {
 #define SECCOMP_EVENT_NEW_PROCESS (1U << 1)
 #define SECCOMP_EVENT_EXEC (1U << 2)
 #define SECCOMP_EVENT_TIMEOUT (1U << 3)
+#define SECCOMP_EVENT_RESTART (1U << 4)
 
 #define SECCOMP_STORAGE_PROCESS (1U << 0)
 
