@@ -11,7 +11,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parent
 SUPERVISOR = SOURCE / "runtime" / "supervisor"
 BPF = SOURCE / "kernel" / "bpf"
-EBPF_ONLY = ("backend_ebpf.c", "ebpf_tables.c")
+EBPF_ONLY = ("backend_ebpf.c", "ebpf_checkers.c", "ebpf_lsm.c", "ebpf_tables.c")
 SECCOMP_ONLY = ("backend_seccomp.c",)
 HEADER_PACKAGES = {
     "stdio.h": "libc6-dev",
