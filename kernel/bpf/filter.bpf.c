@@ -7,7 +7,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "decide.h"
+#include "tables.h"
 
 #define SIGKILL 9
 #define SIGSTOP 19
@@ -51,54 +51,13 @@ struct {
 	__type(value, struct process_state);
 } processes SEC(".maps");
 
-/* The loader sizes the next five to the profile. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct call_rule);
-} rules SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct argument_key);
-	__type(value, __u8);
-} arguments SEC(".maps");
-
-/* By row, the program that checks that call's arguments. */
+/* By row, the program that checks that call's arguments. The loader sizes it to the profile. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
 } checkers SEC(".maps");
-
-/* The previous call's row, then the next call's bit. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__array(values, struct {
-		__uint(type, BPF_MAP_TYPE_ARRAY);
-		__uint(max_entries, CALLS_PER_PHASE / 64);
-		__uint(key_size, sizeof(__u32));
-		__uint(value_size, sizeof(__u64));
-	});
-} transitions SEC(".maps");
-
-/* The call's row, then the file and offset of its instruction. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__array(values, struct {
-		__uint(type, BPF_MAP_TYPE_HASH);
-		__uint(max_entries, 1);
-		__uint(key_size, sizeof(__u64));
-		__uint(value_size, sizeof(__u8));
-	});
-} origins SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -112,32 +71,6 @@ struct {
 	__type(key, struct argument_tuple);
 	__type(value, __u8);
 } passed SEC(".maps");
-
-DECIDE_INLINE const struct call_rule *rule_of(__u32 row)
-{
-	return bpf_map_lookup_elem(&rules, &row);
-}
-
-DECIDE_INLINE bool allows_argument(struct argument_key key)
-{
-	return bpf_map_lookup_elem(&arguments, &key);
-}
-
-DECIDE_INLINE bool allows_origin(__u32 row, __u64 site)
-{
-	void *sites = bpf_map_lookup_elem(&origins, &row);
-
-	return sites && bpf_map_lookup_elem(sites, &site);
-}
-
-DECIDE_INLINE bool allows_step(__u32 previous_row, __u32 nr)
-{
-	void *successors = bpf_map_lookup_elem(&transitions, &previous_row);
-	__u32 word = nr / 64;
-	__u64 *bits = successors ? bpf_map_lookup_elem(successors, &word) : 0;
-
-	return bits && *bits >> nr % 64 & 1;
-}
 
 /* The thread's ID as the supervisor sees it. In a container, the host's ID names someone else. */
 static __always_inline __u32 current_tid(void)

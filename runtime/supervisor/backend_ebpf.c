@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "ebpf_checkers.h"
 #include "ebpf_tables.h"
 #include "message.h"
 #include "plan.h"
@@ -50,7 +51,7 @@ static void configure(void)
 		settings.pid_namespace = pid_namespace.st_ino;
 	settings.namespace_device = pid_namespace.st_dev;
 	if (!constants || bpf_map__set_initial_value(constants, &settings, sizeof(settings)) ||
-	    ebpf_tables_size(filter))
+	    ebpf_tables_size(filter) || ebpf_checkers_size(filter))
 		refuse("configure");
 }
 
@@ -89,7 +90,7 @@ void backend_open(void (*on_violation)(const struct violation *))
 	configure();
 	if (bpf_object__load(filter))
 		refuse("load");
-	if (ebpf_tables_fill(filter))
+	if (ebpf_tables_fill(filter) || ebpf_checkers_fill(filter))
 		refuse("fill the maps of");
 	marks = map_fd("marks");
 	reports = ring_buffer__new(map_fd("violations"), pass_on, NULL, NULL);

@@ -1,7 +1,6 @@
 #include "ebpf_tables.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "plan.h"
@@ -95,40 +94,6 @@ static int fill_flat(int rules, int arguments)
 	return 0;
 }
 
-static struct bpf_program *checker_for(struct bpf_object *filter, int arguments)
-{
-	char name[32];
-
-	snprintf(name, sizeof(name), "check_%d_arguments", arguments);
-	return bpf_object__find_program_by_name(filter, name);
-}
-
-/* With no checkers, the filter checks every call's arguments afresh. */
-static int fill_checkers(struct bpf_object *filter)
-{
-	int checkers = bpf_object__find_map_fd_by_name(filter, "checkers");
-
-	for (__u32 row = 0; plan.options.caches_arguments && row < plan.rules.count; row++) {
-		int arguments = plan.rules.items[row].checked_arguments;
-		int checker = arguments ? bpf_program__fd(checker_for(filter, arguments)) : -1;
-
-		if (arguments && bpf_map_update_elem(checkers, &row, &checker, 0))
-			return -1;
-	}
-	return 0;
-}
-
-/* Each takes the verifier's time. */
-static void drop_unused_checkers(struct bpf_object *filter)
-{
-	bool is_used[7] = {};
-
-	for (__u32 row = 0; row < plan.rules.count; row++)
-		is_used[plan.rules.items[row].checked_arguments] = plan.options.caches_arguments;
-	for (int arguments = 1; arguments <= 6; arguments++)
-		bpf_program__set_autoload(checker_for(filter, arguments), is_used[arguments]);
-}
-
 static int resize(struct bpf_object *filter, const char *name, size_t entries)
 {
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(filter, name), entries ?: 1);
@@ -136,9 +101,7 @@ static int resize(struct bpf_object *filter, const char *name, size_t entries)
 
 int ebpf_tables_size(struct bpf_object *filter)
 {
-	drop_unused_checkers(filter);
 	return resize(filter, "rules", plan.rules.count) ||
-	       resize(filter, "checkers", plan.rules.count) ||
 	       resize(filter, "transitions", plan.rules.count) ||
 	       resize(filter, "origins", plan.rules.count) ||
 	       resize(filter, "arguments", plan.arguments.count);
@@ -148,7 +111,6 @@ int ebpf_tables_fill(struct bpf_object *filter)
 {
 	return fill_flat(bpf_object__find_map_fd_by_name(filter, "rules"),
 			 bpf_object__find_map_fd_by_name(filter, "arguments")) ||
-	       fill_checkers(filter) ||
 	       fill_transitions(bpf_object__find_map_fd_by_name(filter, "transitions")) ||
 	       fill_origins(bpf_object__find_map_fd_by_name(filter, "origins"));
 }

@@ -1,4 +1,4 @@
-/* Copies the plan's tables into the filter's maps. Both return 0, or nonzero with errno set. */
+/* Copies the plan into the maps of any object that includes tables.h. Both return 0, or nonzero with errno set. */
 #ifndef SYSLACE_EBPF_TABLES_H
 #define SYSLACE_EBPF_TABLES_H
 
