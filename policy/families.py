@@ -1,9 +1,11 @@
 """Calls that do one thing in several forms, so that a rule on one form covers the others."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from syslace.policy.rules import Allow, Condition, Rule, Serialize
+from syslace.policy.paths import path_matches
+from syslace.policy.rules import Allow, Condition, Deny, Rule, Serialize
 from syslace.policy.syscalls import NEWER_FORMS, OPAQUE_FORMS
 
 __all__ = ["Selector", "covered", "hidden_by", "relatives_of", "selectors_of"]
@@ -65,14 +67,22 @@ _DEFAULTS = {"dirfd": _AT_FDCWD, "dirfd2": _AT_FDCWD}
 
 
 class Selector(NamedTuple):
-    """Calls of that name which meet every condition."""
+    """Calls of that name which meet every condition.
+
+    One of the call's paths must also match `path`, and one must match none of `unless_paths`.
+    """
 
     syscall: str
     conditions: tuple[Condition, ...]
+    path: str | None = None
+    unless_paths: tuple[str, ...] = ()
 
-    def matches(self, name: str, arguments: tuple[int, ...]) -> bool:
-        return name == self.syscall and all(
-            arguments[index] & mask == value for index, mask, value in self.conditions
+    def matches(self, name: str, arguments: tuple[int, ...], paths: Sequence[str] = ("",)) -> bool:
+        return (
+            name == self.syscall
+            and all(arguments[index] & mask == value for index, mask, value in self.conditions)
+            and (self.path is None or any(path_matches(path, [self.path]) for path in paths))
+            and not all(path_matches(path, self.unless_paths) for path in paths)
         )
 
 
@@ -126,6 +136,9 @@ def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
     """The calls that a rule covers, each with the place of its name in the rule."""
     if isinstance(rule, Allow):
         return [(0, Selector(rule.syscall, rule.conditions))]
+    if isinstance(rule, Deny):
+        whole = (s._replace(path=rule.path) for s in covered(rule.syscall, rule.conditions))
+        return [(0, part) for selector in whole for part in _excepting(selector, rule.unless)]
     if not isinstance(rule, Serialize):
         return [(0, selector) for selector in covered(rule.syscall, rule.conditions)]
     # A call that the rule names is on its own side, whatever family it is in.
@@ -135,6 +148,28 @@ def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
         for selector in covered(name)
         if selector.syscall == name or selector.syscall not in rule.syscalls
     ]
+
+
+def _excepting(selector: Selector, allows: Iterable[Allow]) -> Iterator[Selector]:
+    """`selector` in parts, each with the paths that the rules allow for all of that part.
+
+    A rule on `creat` speaks of only some calls of `open`. Such forms differ in single bits.
+    """
+    grants = [
+        (set(form.conditions), allow.path)
+        for allow in allows
+        for form in covered(allow.syscall)
+        if form.syscall == selector.syscall and allow.path is not None
+    ]
+    if not grants:
+        yield selector
+        return
+    bits = sorted({(index, bit) for conditions, _ in grants for index, bit, _ in conditions})
+    choices = ([Condition(index, bit, 0), Condition(index, bit, bit)] for index, bit in bits)
+    for part in itertools.product(*choices):
+        if set(selector.conditions) <= set(part):
+            paths = sorted({path for conditions, path in grants if conditions <= set(part)})
+            yield Selector(selector.syscall, part, unless_paths=tuple(paths))
 
 
 def relatives_of(syscall: str) -> set[str]:

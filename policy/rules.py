@@ -12,8 +12,10 @@ __all__ = [
     "Rule",
     "Rules",
     "Serialize",
+    "has_path",
     "in_phase",
     "join_rules",
+    "with_path_denials",
 ]
 
 DEFAULT_TIMEOUT = 10_000
@@ -36,15 +38,20 @@ class Allow:
     conditions: tuple[Condition, ...] = ()
     phase: str | None = None
     operations: tuple[str, ...] | None = None
+    path: str | None = None
 
 
 @dataclass(frozen=True)
 class Deny:
+    """Only `with_path_denials` sets `unless`: the rules whose paths this one lets pass."""
+
     kind: ClassVar[str] = "deny"
     syscall: str
     conditions: tuple[Condition, ...] = ()
     phase: str | None = None
     kills: bool = False
+    path: str | None = None
+    unless: tuple[Allow, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,5 +87,17 @@ def join_rules(*sets: Rules) -> Rules:
     return tuple(sorted(rules, key=lambda rule: rule.kind))
 
 
-def in_phase(rules: Rules, phase: str) -> Rules:
+def in_phase(rules: Rules, phase: str | None) -> Rules:
     return tuple(rule for rule in rules if rule.phase in (None, phase))
+
+
+def has_path(rule: Rule) -> bool:
+    return isinstance(rule, Allow | Deny) and rule.path is not None
+
+
+def with_path_denials(rules: Rules, phase: str | None) -> Rules:
+    """The phase's rules, and for each call that is allowed on some paths, a Deny of the others."""
+    rules = in_phase(rules, phase)
+    allows = tuple(rule for rule in rules if isinstance(rule, Allow) and has_path(rule))
+    names = dict.fromkeys(rule.syscall for rule in allows)
+    return (*rules, *(Deny(name, phase=phase, unless=allows) for name in names))

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What paths.bpf.c tells the filter that runs after it. codegen/path_automaton.py gives the bits. */
+#ifndef SYSLACE_PATHS_H
+#define SYSLACE_PATHS_H
+
+#include <linux/types.h>
+
+/* Of the thread's current call, if a path rule covers calls of that number. */
+struct path_finding {
+	/* Some path of the call matches, or was too long or unreadable to tell. */
+	__u32 may_match;
+	/* Every path of the call surely matches. */
+	__u32 must_match;
+};
+
+#endif
