@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The few kernel fields that the filter reads. libbpf finds their offsets in the running kernel. */
+/* The few kernel fields that the programs read. libbpf finds their offsets in the running kernel. */
 #ifndef SYSLACE_KERNEL_TYPES_H
 #define SYSLACE_KERNEL_TYPES_H
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {
-	unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp;
+	unsigned long di, si, dx, r10, r8, r9, ax, orig_ax, ip, sp;
 };
 
 struct sigaction {
