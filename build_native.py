@@ -42,9 +42,9 @@ def build(destination: Path, werror: bool = False) -> None:
     # -g keeps the type information that CO-RE needs.
     for_bpf = ["-target", "bpf", "-g", f"-fdebug-prefix-map={SOURCE}=.", "-c"]
     multiarch = "-idirafter/usr/include/x86_64-linux-gnu"
-    _compile(
-        [*clang, *flags, *for_bpf, multiarch, str(BPF / "filter.bpf.c")], destination / "filter.o"
-    )
+    for name in ("lsm", "filter"):
+        source = str(BPF / f"{name}.bpf.c")
+        _compile([*clang, *flags, *for_bpf, multiarch, source], destination / f"{name}.o")
 
 
 def _check_tools(compiler: list[str], clang: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Finds out whether a back end works here, by provoking a real violation."""
 
+import json
 import os
 import subprocess
 
@@ -22,17 +23,27 @@ from syslace.runtime.filters import choose_filters
 from syslace.runtime.launch import find_supervisor, supervisor_command
 from syslace.runtime.options import EBPF, EXIT_VIOLATION, SECCOMP, Options
 
-__all__ = ["probe_backend"]
+__all__ = ["probe_backend", "uses_lsm_hooks"]
 
 _SECONDS = 60
 
 
 def probe_backend(backend: str) -> None:
     """Raise SyslaceError, with the cause and the remedy, unless the back end works."""
+    _provoke(Options(backend))
+
+
+def uses_lsm_hooks() -> bool:
+    """Whether the ebpf back end, which must work, can add BPF LSM hooks on this kernel."""
+    return bool(json.loads(_provoke(Options(EBPF, statistics="/dev/stdout")))["lsm_hooks"])
+
+
+def _provoke(options: Options) -> str:
+    """Returns the trial's standard output."""
     # Given no arguments, the supervisor prints its usage and exits, which is all that we need.
     subject = os.path.realpath(find_supervisor(SECCOMP))
-    profile = _profile_without_exit(subject, by_flow=backend == EBPF)
-    supervisor, options = find_supervisor(backend), Options(backend)
+    profile = _profile_without_exit(subject, by_flow=options.backend == EBPF)
+    supervisor = find_supervisor(options.backend)
     filters = choose_filters(profile, options)
     arguments, plan = supervisor_command(supervisor, profile, filters, options, [subject])
     try:
@@ -55,6 +66,7 @@ def probe_backend(backend: str) -> None:
             "a trial violation went unnoticed, so hardware breakpoints may not work here; "
             "learn with --serving-at syscall:NAME"
         )
+    return outcome.stdout
 
 
 def _profile_without_exit(path: str, by_flow: bool) -> Profile:

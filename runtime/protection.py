@@ -25,7 +25,8 @@ class Shortfall(NamedTuple):
     remedy: str = "use --backend ebpf as root, or add --require flow"
 
     def __str__(self) -> str:
-        level = "detected, not prevented" if self.level == Level.DETECTED else "not enforced"
+        is_detected = self.level == Level.DETECTED
+        level = "detected, not always prevented" if is_detected else "not enforced"
         return f"{self.kind} is {level}{self.where}"
 
 

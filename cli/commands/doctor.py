@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from syslace.policy.errors import SyslaceError, printable
-from syslace.runtime.options import BACKENDS
-from syslace.runtime.probe import probe_backend
+from syslace.runtime.options import BACKENDS, EBPF
+from syslace.runtime.probe import probe_backend, uses_lsm_hooks
 from syslace.runtime.rings import kernel_filters_rings
 from syslace.tracer import TRACERS
 from syslace.tracer.tracers import probe_tracer
@@ -14,13 +14,19 @@ def define(_parser: ArgumentParser) -> None:
 
 
 def execute(_arguments: Namespace) -> int:
-    backends = [_works("back end", name, probe_backend) for name in BACKENDS]
+    backends = [name for name in BACKENDS if _works("back end", name, probe_backend)]
     for name in TRACERS:
         _works("tracer", name, probe_tracer)
     print("\nseccomp and ebpf use ptrace, so no debugger can attach to a confined program.")
+    if EBPF in backends:
+        print(
+            "ebpf uses BPF LSM hooks here, which prevent many more calls out of order."
+            if uses_lsm_hooks()
+            else "ebpf cannot use BPF LSM hooks here, so it only detects most calls out of order."
+        )
     if not kernel_filters_rings():
         print("This kernel cannot filter io_uring operations, so a rule that opens it opens all.")
-    return 0 if any(backends) else 1
+    return 0 if backends else 1
 
 
 def _works(kind: str, name: str, probe: Callable[[str], None]) -> bool:

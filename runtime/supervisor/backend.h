@@ -16,6 +16,8 @@ struct backend {
 	size_t max_processes, max_threads;
 	/* A filter in the kernel sees every call, and keeps each thread's previous one. */
 	bool sees_calls;
+	/* By number, the calls that an LSM hook refuses once that filter has reported them. */
+	bool prevents[CALLS_PER_PHASE];
 	/* The last answer of backend_skips. */
 	__u32 known_skips;
 	/* Readable when backend_collect has work, or -1. */

@@ -171,7 +171,8 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 	if (!from_filter)
 		waits_on_entry(task);
 	/* A call can stop twice: for ptrace, and then for a filter. One judgement is enough. */
-	if (from_filter ? task->state->held : process->filtered && !plan.options.sees_every_call)
+	if (from_filter ? task->state->held :
+			  process->filtered && !plan.options.sees_every_call && !flow_bars_retry(task))
 		return;
 	*call = (struct call){
 		.ip = info->instruction_pointer,
@@ -240,6 +241,7 @@ void calls_on_stop(struct task *task)
 
 void calls_on_detection(const struct violation *violation)
 {
+	bool is_prevented = call_is_native(&violation->call) && backend.prevents[violation->call.nr];
 	struct task *task = task_find(violation->tid);
 
 	if (!task || !task->process)
@@ -247,7 +249,24 @@ void calls_on_detection(const struct violation *violation)
 	/* The kernel may have skipped the call that came between. */
 	if (violation->verdict == VERDICT_FLOW && backend_skips() != violation->skips)
 		return;
-	report_call(task, violation, NULL, plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_AFTER);
-	if (!plan.options.audit)
+	if (plan.options.audit) {
+		report_call(task, violation, NULL, OUTCOME_LET_THROUGH);
+	} else if (is_prevented && plan.options.answer_errno) {
+		report_call(task, violation, NULL, OUTCOME_REFUSED);
+		task->refusal = *violation;
+	} else {
+		report_call(task, violation, NULL, is_prevented ? OUTCOME_KILLED_BEFORE : OUTCOME_KILLED_AFTER);
 		calls_kill(task->process);
+	}
+}
+
+void calls_answer_refusal(struct task *task)
+{
+	if (task->state->suspended)
+		backend_collect();
+	if (!task->refusal.verdict)
+		return;
+	SET_REGISTER(task, rax, -EPERM);
+	flow_refuse(task, &task->refusal);
+	task->refusal.verdict = VERDICT_ALLOW;
 }

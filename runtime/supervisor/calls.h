@@ -10,6 +10,8 @@ void calls_on_stop(struct task *task);
 void calls_on_wake(struct task *task);
 /* A violation that the eBPF filter saw. */
 void calls_on_detection(const struct violation *violation);
+/* At every stop, before anything can move the thread from the end of such a call. */
+void calls_answer_refusal(struct task *task);
 void calls_kill(struct process *process);
 
 #endif

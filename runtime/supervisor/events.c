@@ -36,7 +36,7 @@ static void resume(struct task *task, int signal)
 	const struct process *process = task->process;
 	bool sees_every_call = (!process->filtered || plan.options.sees_every_call) &&
 			       process->state->phase != NO_PHASE;
-	bool stops_at_calls = sees_every_call || task->state->held || task->wait.stage;
+	bool stops_at_calls = sees_every_call || task->state->held || task->wait.stage || flow_bars_retry(task);
 
 	phases_arm(task);
 	task->covered_phase = process->filtered ? process->state->phase : NO_PHASE;
@@ -138,6 +138,7 @@ static void on_stop(struct task *task, int status)
 {
 	int signal = WSTOPSIG(status), event = status >> 16, to_deliver = 0;
 
+	calls_answer_refusal(task);
 	if (event == PTRACE_EVENT_STOP && task->process == command)
 		signals_on_command_state(signal != SIGTRAP);
 	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {

@@ -72,3 +72,8 @@ void flow_refuse(struct task *task, const struct violation *seen)
 		task->state->previous = NO_ROW;
 	}
 }
+
+bool flow_bars_retry(const struct task *task)
+{
+	return task->state->previous == AFTER_REFUSAL;
+}

@@ -24,9 +24,9 @@ void statistics_write(void)
 		return;
 	fprintf(file,
 		"{\"version\": 1, \"supervised_calls\": %llu, \"violations\": %llu, \"cache_hits\": %llu, "
-		"\"cache_misses\": %llu, \"filter_skips\": %u}\n",
+		"\"cache_misses\": %llu, \"filter_skips\": %u, \"lsm_hooks\": %llu}\n",
 		statistics.calls_judged, statistics.violations, statistics.cache_hits,
-		statistics.cache_misses, backend_skips());
+		statistics.cache_misses, backend_skips(), statistics.lsm_hooks);
 	if (fclose(file))
 		say("warning: cannot write the statistics: %m");
 }

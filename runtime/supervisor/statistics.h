@@ -5,7 +5,7 @@
 #include <linux/types.h>
 
 struct statistics {
-	__u64 calls_judged, violations, left_out, cache_hits, cache_misses;
+	__u64 calls_judged, violations, left_out, cache_hits, cache_misses, lsm_hooks;
 };
 
 extern struct statistics statistics;

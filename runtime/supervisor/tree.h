@@ -85,6 +85,8 @@ struct task {
 	struct call paused;
 	/* The last call that was refused as out of order, and the row that it could not follow. */
 	__u32 refused_nr, before_refusal;
+	/* A call that an LSM hook refuses, and that is to get its errno at the next stop. Or no verdict. */
+	struct violation refusal;
 	/* A signal that had no handler when it stopped in the supervisor. */
 	int unhandled_signal;
 	struct turn turn;
