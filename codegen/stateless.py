@@ -9,7 +9,7 @@ from syslace.codegen.launchers import Launcher
 from syslace.policy.errors import first_few
 from syslace.policy.flat import Answer, Flat, flatten
 from syslace.policy.profile import Profile
-from syslace.policy.rules import Allow, Rule
+from syslace.policy.rules import Allow, Rule, has_path
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import IO_URING
 
@@ -78,9 +78,13 @@ def _lost_state(profile: Profile) -> Iterator[str]:
 
 
 def left_out_rules(rules: Iterable[Rule]) -> list[str]:
-    lost = [rule for rule in rules if not isinstance(rule, Allow)]
-    named = first_few(lost, _RULES_NAMED, lambda rule: f"({describe_rule(rule)})")
-    return [f"left out, wholly or in part: {named}"] if lost else []
+    """Of `rules`, those on paths and all that do not just allow."""
+    lost: dict[str, list[str]] = {}
+    for rule in rules:
+        if has_path(rule) or not isinstance(rule, Allow):
+            how = "so that any path passes" if has_path(rule) else "wholly or in part"
+            lost.setdefault(how, []).append(f"({describe_rule(rule)})")
+    return [f"left out, {how}: {first_few(named, _RULES_NAMED)}" for how, named in lost.items()]
 
 
 def _only_enosys_refused(flat: Flat) -> Flat:

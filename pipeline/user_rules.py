@@ -1,17 +1,18 @@
 """Puts the user's rules into a finished profile."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
+from syslace.pipeline.rule_remarks import remarks_on
 from syslace.policy.errors import SyslaceError
-from syslace.policy.families import relatives_of, selectors_of
-from syslace.policy.profile import ArgumentRule, Call, Phase, Profile
+from syslace.policy.families import selectors_of
+from syslace.policy.profile import ArgumentRule, Call, Phase, Profile, Program
 from syslace.policy.rules import Allow, Condition, Deny, Rule, Rules, in_phase, join_rules
 from syslace.policy.rules_form import describe_rule
-from syslace.policy.syscalls import IO_URING, VDSO_FALLBACKS
+from syslace.policy.syscalls import IO_URING
 
-__all__ = ["apply_rules", "check_phases", "widen_arguments"]
+__all__ = ["apply_rules", "check_phases", "ruled_program", "widen_arguments"]
 
 _LOG = logging.getLogger("syslace")
 _USER = frozenset(["user"])
@@ -34,18 +35,18 @@ def apply_rules(profile: Profile, rules: Rules, inherited: bool = False) -> Prof
     added = [rule for rule in rules if rule not in profile.rules]
     check_phases(profile, () if inherited else added)
     rules = join_rules(profile.rules, rules)
-    programs = tuple(
-        replace(
-            program,
-            phases={name: _apply(p, in_phase(rules, name)) for name, p in program.phases.items()},
-        )
-        for program in profile.programs
-    )
+    programs = tuple(ruled_program(program, rules) for program in profile.programs)
     ruled = replace(profile, programs=programs, rules=rules)
     for rule in added:
-        for remark in dict.fromkeys(_remarks(rule, profile, ruled)):
+        for remark in dict.fromkeys(remarks_on(rule, profile, ruled)):
             _LOG.warning(f"{describe_rule(rule)} {remark}")
     return ruled
+
+
+def ruled_program(program: Program, rules: Rules) -> Program:
+    """With the calls that the rules add, and without those that they deny whole."""
+    phases = {name: _apply(phase, in_phase(rules, name)) for name, phase in program.phases.items()}
+    return replace(program, phases=phases)
 
 
 def _apply(phase: Phase, rules: Rules) -> Phase:
@@ -56,7 +57,7 @@ def _apply(phase: Phase, rules: Rules) -> Phase:
     denied = {
         selector.syscall
         for rule in rules
-        if isinstance(rule, Deny)
+        if isinstance(rule, Deny) and rule.path is None
         for _, selector in selectors_of(rule)
         if not selector.conditions
     }
@@ -96,61 +97,3 @@ def widen_arguments(
         for b in new
         if a.index == b.index and (mask := a.mask & b.mask)
     )
-
-
-def _phases_under(rule: Rule, profile: Profile) -> list[Phase]:
-    return [
-        phase
-        for program in profile.programs
-        for name, phase in program.phases.items()
-        if rule.phase in (None, name)
-    ]
-
-
-def _remarks(rule: Rule, before: Profile, after: Profile) -> Iterator[str]:
-    """Where a rule does less, or more, than it seems to."""
-    old, new = _phases_under(rule, before), _phases_under(rule, after)
-    names = {selector.syscall for _, selector in selectors_of(rule)}
-    if not new:
-        yield f"has no effect: the profile has no phase {rule.phase}"
-    elif isinstance(rule, Allow):
-        yield from _remarks_on_allow(rule, old, new)
-    elif ways := _ways_around(rule, after):
-        yield f"does not cover {', '.join(ways)}, which can do the same; write a rule for that too"
-    elif not isinstance(rule, Deny) and all(names.isdisjoint(phase.possible) for phase in new):
-        yield "has no effect: the profile does not allow the call; add an [[allow]] rule"
-    elif names & VDSO_FALLBACKS:
-        yield "does not cover the calls that the vDSO answers without entering the kernel"
-
-
-def _ways_around(rule: Rule, profile: Profile) -> list[str]:
-    """The allowed relatives of the rule's calls that no rule of its kind covers."""
-    relatives = {name for _, s in selectors_of(rule) for name in relatives_of(s.syscall)}
-    if not relatives:
-        return []
-    alike = (r for r in profile.rules if r.kind == rule.kind and r.phase in (None, rule.phase))
-    relatives -= {selector.syscall for other in alike for _, selector in selectors_of(other)}
-    return sorted(relatives & {name for p in _phases_under(rule, profile) for name in p.possible})
-
-
-def _remarks_on_allow(rule: Allow, old: list[Phase], new: list[Phase]) -> Iterator[str]:
-    if rule.syscall in IO_URING:
-        which = "those operations" if rule.operations else "every operation; name them to narrow it"
-        yield f"opens io_uring, where no other rule applies, to {which}"
-    for before, after in zip(old, new, strict=True):
-        was, now = before.possible.get(rule.syscall), after.calls.get(rule.syscall)
-        if now is None:
-            yield "gives way to a [[deny]] rule"
-        elif rule.conditions and was and not was.arguments:
-            yield "does not narrow the call: the profile already allows it with any arguments"
-        elif rule.conditions and _allows_more(was, now, rule.conditions):
-            yield "allows other arguments too, since a profile constrains each argument by itself"
-
-
-def _allows_more(was: Call | None, now: Call, conditions: tuple[Condition, ...]) -> bool:
-    if now == was:
-        return False
-    if {(a.index, a.mask) for a in now.arguments} != {(i, mask) for i, mask, _ in conditions}:
-        return True
-    widened = [a for a in now.arguments if len(a.values) > 1]
-    return len(widened) > 1 or (was is not None and len(was.arguments) > len(now.arguments))

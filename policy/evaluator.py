@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from syslace.policy.families import hidden_by, selectors_of
 from syslace.policy.profile import VDSO, Origin, Phase
-from syslace.policy.rules import Deny, Limit, Rules, in_phase
+from syslace.policy.rules import Deny, Limit, Rules, with_path_denials
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     ALWAYS_ENOSYS,
@@ -44,12 +44,16 @@ class Verdict(IntEnum):
 
 @dataclass(frozen=True)
 class Request:
-    """One attempt at a call. `origin` is None in memory that no file backs."""
+    """One attempt at a call. `origin` is None in memory that no file backs.
+
+    `paths` are those that it passes. A null path, or none at all, counts as an empty one.
+    """
 
     number: int
     origin: Origin | None
     arguments: tuple[int, ...] = (0,) * 6
     native: bool = True
+    paths: tuple[str, ...] = ("",)
 
 
 @dataclass
@@ -132,11 +136,11 @@ class Ledger:
     def judge(self, phase: str, request: Request, verdict: Verdict, now: float = 0) -> Verdict:
         """What becomes of the phase's own `verdict`, at the time `now` in milliseconds."""
         name = NAMES.get(request.number, "") if request.native else ""
-        rules = in_phase(self.rules, phase)
+        rules = with_path_denials(self.rules, phase)
         covering = [
             rule
             for rule in rules
-            if any(selector.matches(name, request.arguments) for _, selector in selectors_of(rule))
+            if any(s.matches(name, request.arguments, request.paths) for _, s in selectors_of(rule))
         ]
         if any(isinstance(rule, Deny) for rule in covering):
             return Verdict.DENY

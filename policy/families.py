@@ -8,7 +8,7 @@ from syslace.policy.paths import path_matches
 from syslace.policy.rules import Allow, Condition, Deny, Rule, Serialize
 from syslace.policy.syscalls import NEWER_FORMS, OPAQUE_FORMS
 
-__all__ = ["Selector", "covered", "hidden_by", "relatives_of", "selectors_of"]
+__all__ = ["Selector", "covered", "family_of", "hidden_by", "relatives_of", "selectors_of"]
 
 # A form lists its arguments, and then what it takes for granted. `flags=1/3` means that it acts as
 # if flags were 1, and that only the bits 3 tell it from the family's other forms.
@@ -108,6 +108,10 @@ def _read_families() -> dict[str, tuple[_Form, list[_Form]]]:
 
 
 _BY_NAME = _read_families()
+
+
+def family_of(syscall: str) -> list[str]:
+    return [form.name for form in _BY_NAME[syscall][1]] if syscall in _BY_NAME else [syscall]
 
 
 def covered(syscall: str, conditions: Iterable[Condition] = ()) -> list[Selector]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from syslace.policy.evaluator import answers_enosys
 from syslace.policy.families import Selector, hidden_by, selectors_of
 from syslace.policy.profile import Call, Phase, Profile
-from syslace.policy.rules import Condition, Deny, Rule, in_phase
+from syslace.policy.rules import Condition, Deny, Rule, has_path, in_phase
 from syslace.policy.syscalls import ALWAYS_ALLOWED, NEWER_FORMS, NUMBERS
 from syslace.policy.terms import ANY, Terms, overlap, simplified, without
 
@@ -53,7 +53,9 @@ class Flat:
 
     def keeps(self, rule: Rule) -> bool:
         """Whether it refuses all that a `deny` rule covers."""
-        return isinstance(rule, Deny) and not any(
+        if not isinstance(rule, Deny) or has_path(rule):
+            return False
+        return not any(
             answer == Answer.ALLOW and overlap(terms, selector.conditions)
             for _, selector in selectors_of(rule)
             for terms, answer in self.cases.get(selector.syscall, ())
@@ -101,7 +103,7 @@ def flatten(profile: Profile, extra: Iterable[Selector] = (), by_name: bool = Fa
 
 
 def _stage(profile: Profile, name: str, phase: Phase) -> _Stage:
-    rules = in_phase(profile.rules, name)
+    rules = [rule for rule in in_phase(profile.rules, name) if not has_path(rule)]
     denials = [(s, r.kills) for r in rules if isinstance(r, Deny) for _, s in selectors_of(r)]
     return _Stage(phase, denials, hidden_by(rules))
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from syslace.policy.syscalls import SIGNATURES
 
-__all__ = ["PATH_ARGUMENTS", "path_matches"]
+__all__ = ["ON_DESCRIPTORS", "PATH_ARGUMENTS", "path_matches"]
 
 # The kernel can read the paths of these with no race: see `stable_args` in kernel/patches.
 _CALLS = """
@@ -25,6 +25,8 @@ def _path_arguments(name: str) -> tuple[int, ...]:
 
 
 PATH_ARGUMENTS = {name: _path_arguments(name) for name in _CALLS.split()}
+# Programs commonly make these with no path, or an empty one: glibc's fstat may be newfstatat.
+ON_DESCRIPTORS = frozenset(["fchmod", "fchown", "ftruncate", "newfstatat", "statx", "utimensat"])
 
 
 def path_matches(path: str, patterns: Iterable[str]) -> bool:

@@ -6,21 +6,27 @@ import re
 import tomllib
 
 from syslace.policy.errors import SyslaceError
+from syslace.policy.rule_values import RuleFault
 from syslace.policy.rules import Rules
-from syslace.policy.rules_form import RuleFault, parse_tables
+from syslace.policy.rules_parser import parse_tables
 from syslace.policy.text import open_text
 
-__all__ = ["MAX_RULES_LENGTH", "load_rules", "parse_rules"]
+__all__ = ["load_rules", "parse_rules"]
 
-MAX_RULES_LENGTH = 1 << 18
+_MAX_LENGTH = 1 << 18
 
 _LOG = logging.getLogger("syslace")
-# What word processors and web pages put in. No rule holds free text, so nothing is lost.
+# What word processors and web pages put in.
 _PLAIN = str.maketrans(
     dict.fromkeys("\u00a0\u202f\u3000\f", " ")
     | dict.fromkeys("\u201c\u201d\u201e", '"')
     | dict.fromkeys("\u2018\u2019", "'")
     | dict.fromkeys("\ufeff\u200b\x1a", "")
+)
+# A path is the only free text, and keeps those characters.
+_PATH = re.compile(
+    r"""(?i)\bpath["']?\s*=\s*"""
+    r"""(?:"([^"]*)"|'([^']*)'|[\u201c-\u201e](.*?)[\u201c\u201d]|\u2018(.*)\u2019)"""
 )
 _MAX_LINE = 4096
 
@@ -28,20 +34,21 @@ _MAX_LINE = 4096
 def load_rules(path: str | os.PathLike[str]) -> Rules:
     """Read the rules at `path`, or raise SyslaceError."""
     with open_text(path, "rules file") as stream:
-        rules = parse_rules(stream.read(MAX_RULES_LENGTH + 1), os.fspath(path))
+        rules = parse_rules(stream.read(_MAX_LENGTH + 1), os.fspath(path))
     if not rules:
         _LOG.warning(f"{path} has no rules in it")
     return rules
 
 
 def parse_rules(text: str, source: str) -> Rules:
-    lines = text.translate(_PLAIN).split("\n")
+    lines = text.split("\n")
     # tomllib's time grows with the square of a dotted key's length.
-    if len(text) > MAX_RULES_LENGTH or max(map(len, lines)) > _MAX_LINE:
+    if len(text) > _MAX_LENGTH or max(map(len, lines)) > _MAX_LINE:
         raise SyslaceError(
-            f"{source} is over the size limit for rules ({MAX_RULES_LENGTH >> 10} KiB, "
+            f"{source} is over the size limit for rules ({_MAX_LENGTH >> 10} KiB, "
             f"{_MAX_LINE} characters a line); check the path"
         )
+    lines = list(map(_plain, lines))
     try:
         return parse_tables(tomllib.loads("\n".join(lines)))
     except (ValueError, RecursionError) as error:
@@ -51,6 +58,12 @@ def parse_rules(text: str, source: str) -> Rules:
         ) from None
     except RuleFault as fault:
         raise SyslaceError(f"{source}, line {_line_of(fault, lines)}: {fault}") from None
+
+
+def _plain(line: str) -> str:
+    path = _PATH.search(line)
+    start, end = path.span(path.lastindex or 0) if path else (0, 0)
+    return line[:start].translate(_PLAIN) + line[start:end] + line[end:].translate(_PLAIN)
 
 
 def _line_of(fault: RuleFault, lines: list[str]) -> int:

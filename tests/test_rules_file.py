@@ -95,7 +95,7 @@ def test_a_changed_value_is_refused_or_read(at, junk):
 
 def test_a_rule_covers_the_other_forms_of_its_call():
     def forms(name, *conditions):
-        return dict(covered(name, conditions))
+        return {form.syscall: form.conditions for form in covered(name, conditions)}
 
     assert forms("execve") == {"execve": (), "execveat": ()}
     assert forms("unlink") == {"unlink": (), "unlinkat": ((2, 0x200, 0),)}
