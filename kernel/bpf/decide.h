@@ -11,10 +11,8 @@
 
 #include "state.h"
 
-#define DECIDE_INLINE static inline __attribute__((always_inline))
 #define X32_BIT 0x40000000u
 #define SIGN_BIT 0x80000000u
-#define EXECUTABLE_BIT 0x4
 
 /* Checks that a caller of decide() may leave to someone else. */
 #define SKIP_ARGUMENTS 1

@@ -18,6 +18,9 @@
 #define MAX_THREADS 131072
 #define HINTS 32768
 #define SYSCALL_LENGTH 2
+#define EXECUTABLE_BIT 0x4
+
+#define DECIDE_INLINE static inline __attribute__((always_inline))
 
 enum verdict {
 	VERDICT_ALLOW,
