@@ -2,6 +2,8 @@
 PYTHON ?= /usr/bin/python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):/usr/sbin:/sbin
+# Or each start of syslace would compile its sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
@@ -56,5 +58,5 @@ $(VENV)/.deep $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
 
 -include kernel/vm/targets.mk
 
-$(NATIVE): build_native.py $(wildcard kernel/bpf/* runtime/supervisor/*) $(VENV)/.installed
+$(NATIVE): build_native.py $(wildcard kernel/bpf/* kernel/examples/*.h runtime/launcher/* runtime/supervisor/*) $(VENV)/.installed
 	$(VENV)/bin/python build_native.py

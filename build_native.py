@@ -1,4 +1,4 @@
-"""Compiles the supervisors and the eBPF filter. Both setup.py and the Makefile use it."""
+"""Compiles the supervisors and the eBPF filters. Both setup.py and the Makefile use it."""
 
 import os
 import platform
@@ -6,13 +6,22 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent
 SUPERVISOR = SOURCE / "runtime" / "supervisor"
+LAUNCHER = SOURCE / "runtime" / "launcher"
 BPF = SOURCE / "kernel" / "bpf"
-EBPF_ONLY = ("backend_ebpf.c", "ebpf_checkers.c", "ebpf_lsm.c", "ebpf_tables.c")
-SECCOMP_ONLY = ("backend_seccomp.c",)
+# By back end, the files that are not in every one.
+OWN_PARTS = {
+    "seccomp": {"backend_seccomp", "unmarked"},
+    "ebpf": {"backend_ebpf", "ebpf_checkers", "ebpf_lsm", "ebpf_tables"},
+    "seccomp-ebpf": {"ebpf_tables", "unmarked", *(path.stem for path in LAUNCHER.glob("*.c"))},
+}
+# kernel/examples/seccomp_filter.h says why.
+UNPRIVILEGED = ["-mcpu=v3", "-mllvm", "-no-stack-slot-sharing"]
+FILTERS = {"seccomp": UNPRIVILEGED, "paths": UNPRIVILEGED, "lsm": [], "filter": []}
 HEADER_PACKAGES = {
     "stdio.h": "libc6-dev",
     "linux/seccomp.h": "linux-libc-dev",
@@ -30,21 +39,28 @@ def build(destination: Path, werror: bool = False) -> None:
     _check_tools(compiler, clang)
     destination.mkdir(parents=True, exist_ok=True)
     flags = ["-O2", "-Wall", "-Wextra", *(["-Werror"] if werror else []), f"-I{BPF}"]
-    hardened = [*flags, "-std=gnu11", "-D_GNU_SOURCE", "-fstack-protector-strong", "-Wl,-z,now"]
-    for name, left_out, libraries in (
-        ("seccomp", EBPF_ONLY, []),
-        ("ebpf", SECCOMP_ONLY, ["-lbpf"]),
-    ):
-        sources = [
-            str(path) for path in sorted(SUPERVISOR.glob("*.c")) if path.name not in left_out
-        ]
-        _compile([*compiler, *hardened, *sources, *libraries], destination / f"supervisor-{name}")
+    _build_supervisors([*compiler, *flags], destination)
     # -g keeps the type information that CO-RE needs.
     for_bpf = ["-target", "bpf", "-g", f"-fdebug-prefix-map={SOURCE}=.", "-c"]
     multiarch = "-idirafter/usr/include/x86_64-linux-gnu"
-    for name in ("lsm", "filter"):
+    for name, own_flags in FILTERS.items():
         source = str(BPF / f"{name}.bpf.c")
-        _compile([*clang, *flags, *for_bpf, multiarch, source], destination / f"{name}.o")
+        command = [*clang, *flags, *own_flags, *for_bpf, multiarch, source]
+        _compile(command, destination / f"{name}.o")
+
+
+def _build_supervisors(compiler: list[str], destination: Path) -> None:
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-fstack-protector-strong", f"-I{SUPERVISOR}", "-c"]
+    sources = sorted([*SUPERVISOR.glob("*.c"), *LAUNCHER.glob("*.c")])
+    shared = {source.stem for source in sources}.difference(*OWN_PARTS.values())
+    with tempfile.TemporaryDirectory() as folder:
+        for source in sources:
+            _compile([*compiler, *flags, str(source)], Path(folder, f"{source.stem}.o"))
+        for backend, own in OWN_PARTS.items():
+            objects = [os.path.join(folder, f"{name}.o") for name in sorted(shared | own)]
+            libraries = ["-lbpf"] if "ebpf_tables" in own else []
+            command = [*compiler, "-Wl,-z,now", *objects, *libraries]
+            _compile(command, destination / f"supervisor-{backend}")
 
 
 def _check_tools(compiler: list[str], clang: list[str]) -> None:

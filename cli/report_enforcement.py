@@ -5,7 +5,7 @@ from syslace.codegen.launchers import BUBBLEWRAP, SYSTEMD, container_runtime
 from syslace.codegen.stateless import Settings, stateless
 from syslace.policy.profile import Profile
 from syslace.runtime.filters import choose_filters
-from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP, Options
+from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP, SECCOMP_EBPF, Options
 from syslace.runtime.protection import Level, Shortfall, shortfalls
 from syslace.runtime.rings import opens_io_uring
 
@@ -16,6 +16,7 @@ _RUNS = {
     SECCOMP: Options(SECCOMP),
     f"{SECCOMP} --require flow": Options(SECCOMP, required=frozenset(["flow"])),
     EBPF: Options(EBPF),
+    SECCOMP_EBPF: Options(SECCOMP_EBPF),
 }
 
 

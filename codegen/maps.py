@@ -6,17 +6,27 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from syslace.policy.evaluator import answers_enosys
-from syslace.policy.profile import VDSO, Call, Origin, Phase
+from syslace.policy.profile import MARKER, VDSO, Call, Origin, Phase, Profile
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     DANGEROUS,
     EXECUTABLE_MEMORY,
+    MARKER_NUMBER,
     NAMES,
     NUMBERS,
     VDSO_FALLBACKS,
 )
 
-__all__ = ["CALLS_PER_PHASE", "Maps", "Standing", "compile_maps", "sites_of", "standing_of"]
+__all__ = [
+    "CALLS_PER_PHASE",
+    "Maps",
+    "Standing",
+    "compile_maps",
+    "number_files",
+    "sites_of",
+    "standing_of",
+    "trigger_number",
+]
 
 CALLS_PER_PHASE = 512
 _RULE = struct.Struct("<4B6I")
@@ -41,6 +51,23 @@ class Maps:
     transitions: bytes
     origins: bytes
     arguments: bytes
+
+
+def number_files(profile: Profile) -> dict[str, int]:
+    """Numbers the files that a back end must recognise: few, as most make no call."""
+    paths = {VDSO}
+    for program in profile.programs:
+        paths.add(program.path)
+        paths.update(
+            trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin)
+        )
+        calls = (call for phase in program.phases.values() for call in phase.possible.values())
+        paths.update(origin.file for call in calls for origin in call.origins or ())
+    return {path: number for number, path in enumerate(sorted(paths))}
+
+
+def trigger_number(call: str) -> int:
+    return MARKER_NUMBER if call == MARKER else NUMBERS[call]
 
 
 def standing_of(phase: Phase, number: int) -> Standing:

@@ -1,19 +1,20 @@
-"""The user's rules as the tables by which a supervisor enforces them."""
+"""The user's rules as the tables by which a back end enforces them."""
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from syslace.codegen.maps import CALLS_PER_PHASE
 from syslace.policy.families import Selector, hidden_by, selectors_of
-from syslace.policy.rules import Deny, Limit, Rule, Rules, Serialize, in_phase
+from syslace.policy.rules import Deny, Limit, Rule, Rules, Serialize, with_path_denials
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import NUMBERS
 
-__all__ = ["Entry", "compile_rules"]
+__all__ = ["Entry", "Kind", "Placed", "compile_rules", "selector_words"]
 
 
-class _Kind(IntEnum):
+class Kind(IntEnum):
     DENY = 0
     HIDE = 1
     LIMIT = 2
@@ -30,35 +31,48 @@ class Entry(NamedTuple):
     text: str = ""
 
 
-def compile_rules(rules: Rules, phases: Sequence[str]) -> tuple[list[Entry], list[tuple[int, ...]]]:
-    """The rules, and the words of each `struct plan_selector`, for phases with those names."""
-    entries = {rule: entry for rule in rules if (entry := _entry(rule))}
+class Placed(NamedTuple):
+    """What a rule covers in a row. Serialized calls of different sides exclude each other."""
+
+    row: int
+    rule: int
+    side: int
+    selector: Selector
+
+
+def compile_rules(rules: Rules, phases: Sequence[str]) -> tuple[list[Entry], list[Placed]]:
+    """The rules, and their selectors by row and precedence, for phases with those names."""
+    holding = [with_path_denials(rules, phase) for phase in phases]
+    entries = {rule: entry for rule in chain(*holding) if (entry := _entry(rule))}
     # Of the rules that refuse a call, the first is applied, so those that kill come first.
     ordered = sorted(entries, key=lambda rule: not entries[rule].kills)
-    hiding = len(ordered)
-    selectors = []
-    for index, phase in enumerate(phases):
-        for number, rule in enumerate(ordered):
-            if rule.phase in (None, phase):
-                selectors += [_words(index, number, *found) for found in selectors_of(rule)]
-        for name in hidden_by(in_phase(rules, phase)):
-            selectors.append(_words(index, hiding, 0, Selector(name, ())))
-    return [*map(entries.__getitem__, ordered), Entry(_Kind.HIDE)], sorted(selectors)
+    numbers = {rule: number for number, rule in enumerate(ordered)}
+    placed = []
+    for index, in_phase in enumerate(holding):
+        found = [(numbers[r], *s) for r in in_phase if r in numbers for s in selectors_of(r)]
+        found += [(len(ordered), 0, Selector(name, ())) for name in hidden_by(in_phase)]
+        placed += [
+            Placed(index * CALLS_PER_PHASE + NUMBERS[selector.syscall], rule, side, selector)
+            for rule, side, selector in found
+        ]
+    placed.sort(key=lambda one: one[:3])
+    return [*map(entries.__getitem__, ordered), Entry(Kind.HIDE)], placed
 
 
 def _entry(rule: Rule) -> Entry | None:
     text = describe_rule(rule)
     if isinstance(rule, Deny):
-        return Entry(_Kind.DENY, rule.kills, text=text)
+        return Entry(Kind.DENY, rule.kills, text=text)
     if isinstance(rule, Limit):
-        return Entry(_Kind.LIMIT, rule.kills, rule.count, rule.window or 0, text)
+        return Entry(Kind.LIMIT, rule.kills, rule.count, rule.window or 0, text)
     if isinstance(rule, Serialize):
-        return Entry(_Kind.SERIALIZE, milliseconds=rule.timeout, text=text)
+        return Entry(Kind.SERIALIZE, milliseconds=rule.timeout, text=text)
     return None
 
 
-def _words(phase: int, rule: int, side: int, selector: Selector) -> tuple[int, ...]:
+def selector_words(placed: Placed) -> tuple[int, ...]:
+    """`struct plan_selector` in runtime/supervisor/plan.h."""
     masks, values = [0] * 6, [0] * 6
-    for index, mask, value in selector.conditions:
+    for index, mask, value in placed.selector.conditions:
         masks[index], values[index] = mask, value
-    return phase * CALLS_PER_PHASE + NUMBERS[selector.syscall], rule, side, *masks, *values
+    return *placed[:3], *masks, *values

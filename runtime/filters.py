@@ -1,13 +1,10 @@
 """Chooses each phase's seccomp filter: what it checks, and which calls it holds."""
 
-import ctypes
-import re
 from collections.abc import Iterator
-from functools import cache
 
 from syslace.codegen.cbpf import MAX_INSTRUCTIONS, Filter, compile_filter
 from syslace.policy.families import Selector, hidden_by, selectors_of
-from syslace.policy.profile import INIT, VDSO, Profile
+from syslace.policy.profile import INIT, Profile
 from syslace.policy.rules import Allow, Condition, Serialize, in_phase
 from syslace.policy.syscalls import (
     DANGEROUS,
@@ -17,12 +14,13 @@ from syslace.policy.syscalls import (
     PROT_EXEC,
     RESTARTED_BY_KERNEL,
 )
-from syslace.runtime.options import EBPF, Options
+from syslace.runtime.options import EBPF, SECCOMP_EBPF, Options
 from syslace.runtime.rings import opens_io_uring
+from syslace.runtime.vdso import vdso_sites
 
-__all__ = ["Filters", "choose_filters", "vdso_sites"]
+__all__ = ["Filters", "choose_filters"]
 
-# By program and phase. None where the supervisor judges every call.
+# By program and phase. None where the supervisor, or a Seccomp-eBPF filter, judges every call.
 Filters = dict[tuple[str, str], Filter | None]
 
 _CLONE_UNTRACED, _PR_SET_SECCOMP = 0x00800000, 22
@@ -46,6 +44,8 @@ def choose_filters(profile: Profile, options: Options) -> Filters:
     for program in profile.programs:
         for name, phase in program.phases.items():
             filters[program.path, name] = None
+            if options.backend == SECCOMP_EBPF:
+                continue
             # Filters only stack. One for `init` would bind the later phases too, and one that
             # held a trigger's call would hold it for ever.
             if name == INIT or any(isinstance(t.at, str) for t in program.triggers_out_of(name)):
@@ -77,16 +77,3 @@ def _holds(profile: Profile, phase: str, options: Options) -> Iterator[Selector]
             yield from (selector for _, selector in selectors_of(rule))
         if isinstance(rule, Serialize) and not RESTARTED_BY_KERNEL.isdisjoint(rule.syscalls):
             yield Selector("restart_syscall", ())
-
-
-@cache
-def vdso_sites() -> tuple[int, ...]:
-    """Every place in this kernel's vDSO that can make a call. The command gets the same image."""
-    with open("/proc/self/maps", "rb") as maps:
-        line = next((line for line in maps if line.rstrip().endswith(VDSO.encode())), None)
-    if line is None:
-        return ()
-    start, end = (int(address, 16) for address in line.split()[0].split(b"-"))
-    return tuple(
-        match.start() for match in re.finditer(b"\x0f\x05", ctypes.string_at(start, end - start))
-    )

@@ -1,46 +1,44 @@
 """Checks that a command may run under a profile, and hands it to the supervisor."""
 
-import ctypes
 import logging
 import os
 import signal
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from syslace.policy.commands import find_command, image_of, original_environment
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import Profile
+from syslace.policy.profile import Profile, Recipe
 from syslace.runtime import protection
+from syslace.runtime.backends import NATIVE
 from syslace.runtime.filters import Filters, choose_filters
-from syslace.runtime.options import EBPF, SECCOMP, SECCOMP_EBPF, Options
+from syslace.runtime.options import Options
 from syslace.runtime.plan import pack_plan
 
-__all__ = [
-    "check_covers",
-    "choose_backend",
-    "find_supervisor",
-    "run",
-    "supervisor_command",
-]
+__all__ = ["NO_PROFILE", "check_covers", "check_files", "run", "supervisor_command"]
 
 _LOG = logging.getLogger("syslace")
-_NATIVE = Path(__file__).with_name("native")
+# For a run under the user's own filter alone.
+NO_PROFILE = Profile("static", (), {}, (), Recipe(""))
 
 
-def choose_backend(requested: str, required: Collection[str]) -> str:
-    if requested != "auto":
-        return requested
-    return EBPF if "flow" in required and os.geteuid() == 0 else SECCOMP
+def _is_same_file(path: str, other: str) -> bool:
+    return os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)
+
+
+def check_files(options: Options, inputs: Iterable[str | None]) -> None:
+    """The user's filter must be there, and no output may overwrite it or another input."""
+    if options.own_filter is not None and not os.path.isfile(options.own_filter):
+        raise SyslaceError(f"the filter {options.own_filter} is no file; check its path")
+    for read in filter(None, (*inputs, options.own_filter)):
+        if any(_is_same_file(read, out) for out in (options.log, options.statistics) if out):
+            raise SyslaceError(f"--log or --stats would write over {read}; pick another file")
 
 
 def check_covers(profile: Profile, command: Sequence[str]) -> None:
     image = image_of(find_command(command[0]))
     paths = [program.path for program in profile.programs]
-    if not any(
-        os.path.exists(path) and os.path.exists(image) and os.path.samefile(path, image)
-        for path in paths
-    ):
+    if not any(_is_same_file(path, image) for path in paths):
         raise SyslaceError(
             f"the profile covers {', '.join(paths)}, not {image}; "
             "use that program's profile, or add it with --exec"
@@ -74,33 +72,5 @@ def supervisor_command(
     path = find_command(command[0])
     plan = os.memfd_create("syslace-plan", 0)
     with open(plan, "wb", closefd=False) as stream:
-        stream.write(pack_plan(profile, filters, options, str(_NATIVE / "filter.o")))
+        stream.write(pack_plan(profile, filters, options, str(NATIVE)))
     return [supervisor, str(plan), path, *command], plan
-
-
-def find_supervisor(backend: str) -> str:
-    if backend == SECCOMP_EBPF:
-        raise SyslaceError(
-            "the seccomp-ebpf back end needs a patched kernel and is not part of this version; "
-            "use --backend seccomp or ebpf"
-        )
-    supervisor = _NATIVE / f"supervisor-{backend}"
-    if not os.access(supervisor, os.X_OK):
-        raise SyslaceError(f"{supervisor} is missing; reinstall syslace, or run make in a checkout")
-    if backend == EBPF:
-        _check_ebpf()
-    return str(supervisor)
-
-
-def _check_ebpf() -> None:
-    if os.geteuid() != 0:
-        raise SyslaceError("the ebpf back end needs root; run as root, or use --backend seccomp")
-    if not os.path.exists("/sys/kernel/btf/vmlinux"):
-        raise SyslaceError(
-            "the ebpf back end needs /sys/kernel/btf/vmlinux; "
-            "boot a kernel built with CONFIG_DEBUG_INFO_BTF, or use --backend seccomp"
-        )
-    try:
-        ctypes.CDLL("libbpf.so.1")
-    except OSError:
-        raise SyslaceError("the ebpf back end needs libbpf; run: apt-get install libbpf1") from None

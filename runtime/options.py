@@ -29,6 +29,8 @@ class Options:
     statistics: str | None = None
     required: frozenset[str] = frozenset()
     caches_arguments: bool = True
+    # A Seccomp-eBPF object of the user's.
+    own_filter: str | None = None
     # Only to be named in a remedy.
     profile_path: str = "PROFILE"
 

@@ -5,37 +5,28 @@ import shlex
 import struct
 from collections.abc import Iterable
 
-from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps
-from syslace.codegen.rule_tables import compile_rules
-from syslace.policy.profile import MARKER, NOTIFY, VDSO, Origin, Profile, Program
-from syslace.policy.syscalls import IO_URING_OPERATIONS, MARKER_NUMBER, NAMES, NUMBERS, SIGNATURES
-from syslace.runtime.filters import Filters, vdso_sites
-from syslace.runtime.options import Options
+from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps, number_files, trigger_number
+from syslace.codegen.rule_tables import compile_rules, selector_words
+from syslace.codegen.seccomp_maps import compile_seccomp_maps, needs_help
+from syslace.policy.profile import NOTIFY, Origin, Profile, Program
+from syslace.policy.rules import has_path
+from syslace.policy.syscalls import IO_URING_OPERATIONS, NAMES, SIGNATURES
+from syslace.runtime.filters import Filters
+from syslace.runtime.options import SECCOMP_EBPF, Options
 from syslace.runtime.rings import allowed_operations, kernel_filters_rings
+from syslace.runtime.vdso import vdso_sites
 
-__all__ = ["pack_plan", "plan_files"]
+__all__ = ["pack_plan"]
 
 _NO_FILE = 0xFFFFFFFF
-_PLACES = NUMBERS | {MARKER: MARKER_NUMBER, NOTIFY: 0xFFFFFFFF}
+_NOTIFY_PLACE = 0xFFFFFFFF
 
 
-def plan_files(profile: Profile) -> dict[str, int]:
-    """Numbers the files that the supervisor must recognise: few, as most make no call."""
-    paths = {VDSO}
+def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str) -> bytes:
+    """`objects` is the folder that has the compiled filters."""
+    packer = _Packer(number_files(profile))
     for program in profile.programs:
-        paths.add(program.path)
-        paths.update(
-            trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin)
-        )
-        calls = (call for phase in program.phases.values() for call in phase.possible.values())
-        paths.update(origin.file for call in calls for origin in call.origins or ())
-    return {path: number for number, path in enumerate(sorted(paths))}
-
-
-def pack_plan(profile: Profile, filters: Filters, options: Options, filter_path: str) -> bytes:
-    packer = _Packer(plan_files(profile))
-    for program in profile.programs:
-        packer.add_program(program, filters)
+        packer.add_program(profile, program, filters)
     phases = [phase for program in profile.programs for phase in program.phases.values()]
     maps = compile_maps(phases, packer.files, vdso_sites())
     rules, selectors = compile_rules(
@@ -44,7 +35,9 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, filter_path:
     user_rules = _words((*rule[:-1], packer.string(rule.text)) for rule in rules)
     operations = allowed_operations(profile)
     operations = operations if operations and kernel_filters_rings() else set()
-    settings = _words([packer.settings(options, filter_path)])
+    if options.backend == SECCOMP_EBPF:
+        packer.add_seccomp_maps(profile)
+    settings = _words([packer.settings(options, _object_paths(profile, options, objects))])
     calls = (NAMES.get(number, "") for number in range(CALLS_PER_PHASE))
     names = _words((packer.string(name), packer.string(SIGNATURES.get(name, ""))) for name in calls)
     paths = _words([packer.string(path)] for path in packer.files)
@@ -53,10 +46,18 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, filter_path:
         *(_words(packer.programs), _words(packer.phases), _words(packer.triggers)),
         *(packer.instructions, _words(packer.patches)),
         *(maps.rules, maps.transitions, maps.origins, maps.arguments),
-        *(user_rules, _words(selectors)),
+        *(user_rules, _words(map(selector_words, selectors))),
         _words([sorted(IO_URING_OPERATIONS[name] for name in operations)]),
+        *(_words(packer.maps), packer.map_entries),
     )
     return b"".join(struct.pack("<Q", len(s)) + s + bytes(-len(s) % 8) for s in sections)
+
+
+def _object_paths(profile: Profile, options: Options, folder: str) -> tuple[str, str, str]:
+    """The generic filter, the path finder and the user's own."""
+    generic = "seccomp.o" if options.backend == SECCOMP_EBPF else "filter.o"
+    finder = os.path.join(folder, "paths.o") if any(map(has_path, profile.rules)) else ""
+    return os.path.join(folder, generic), finder, options.own_filter or ""
 
 
 def _words(rows: Iterable[Iterable[int]]) -> bytes:
@@ -66,7 +67,8 @@ def _words(rows: Iterable[Iterable[int]]) -> bytes:
 class _Packer:
     def __init__(self, files: dict[str, int]) -> None:
         self.files = files
-        self.strings, self.instructions = bytearray(), bytearray()
+        self.strings, self.instructions, self.map_entries = bytearray(), bytearray(), bytearray()
+        self.maps: list[tuple[int, ...]] = []
         self.programs: list[tuple[int, ...]] = []
         self.phases: list[tuple[int, ...]] = []
         self.triggers: list[tuple[int, ...]] = []
@@ -77,16 +79,21 @@ class _Packer:
         self.strings += os.fsencode(text) + b"\0"
         return offset
 
-    def settings(self, options: Options, filter_path: str) -> tuple[int, ...]:
+    def settings(self, options: Options, objects: Iterable[str]) -> tuple[int, ...]:
         log = options.log or ""
         return (
             *(options.audit, options.strict_init, options.answer_errno),
             *(options.sees_every_call, options.caches_arguments),
-            *map(self.string, (log, options.statistics or "", filter_path)),
+            *map(self.string, (log, options.statistics or "", *objects)),
             *map(self.string, (shlex.quote(options.profile_path), log and shlex.quote(log))),
         )
 
-    def add_program(self, program: Program, filters: Filters) -> None:
+    def add_seccomp_maps(self, profile: Profile) -> None:
+        for name, (capacity, entries) in compile_seccomp_maps(profile, len(self.files)).items():
+            self.maps.append((self.string(name), capacity, len(self.map_entries), len(entries)))
+            self.map_entries += entries
+
+    def add_program(self, profile: Profile, program: Program, filters: Filters) -> None:
         numbers = {name: len(self.phases) + index for index, name in enumerate(program.phases)}
         expected = {program.path, *program.libraries}
         for name in program.phases:
@@ -108,6 +115,7 @@ class _Packer:
                     *(instructions // 8, (len(self.instructions) - instructions) // 8),
                     *(patches, len(self.patches) - patches),
                     *(triggers, len(self.triggers) - triggers),
+                    needs_help(profile, program, name),
                 )
             )
         self.programs.append((self.files[program.path], min(numbers.values())))
@@ -115,4 +123,4 @@ class _Packer:
     def _place(self, at: Origin | str) -> tuple[int, int]:
         if isinstance(at, Origin):
             return self.files[at.file], at.offset
-        return _NO_FILE, _PLACES[at]
+        return _NO_FILE, _NOTIFY_PLACE if at == NOTIFY else trigger_number(at)

@@ -19,8 +19,9 @@ from syslace.policy.profile import (
     Trigger,
 )
 from syslace.policy.syscalls import NUMBERS
+from syslace.runtime.backends import find_supervisor
 from syslace.runtime.filters import choose_filters
-from syslace.runtime.launch import find_supervisor, supervisor_command
+from syslace.runtime.launch import supervisor_command
 from syslace.runtime.options import EBPF, EXIT_VIOLATION, SECCOMP, Options
 
 __all__ = ["probe_backend", "uses_lsm_hooks"]
@@ -42,7 +43,7 @@ def _provoke(options: Options) -> str:
     """Returns the trial's standard output."""
     # Given no arguments, the supervisor prints its usage and exits, which is all that we need.
     subject = os.path.realpath(find_supervisor(SECCOMP))
-    profile = _profile_without_exit(subject, by_flow=options.backend == EBPF)
+    profile = _profile_without_exit(subject, by_flow=options.backend != SECCOMP)
     supervisor = find_supervisor(options.backend)
     filters = choose_filters(profile, options)
     arguments, plan = supervisor_command(supervisor, profile, filters, options, [subject])

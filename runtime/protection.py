@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from syslace.codegen.seccomp_maps import unhelped_programs
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
 from syslace.runtime.filters import Filters
-from syslace.runtime.options import EBPF, RULE_KINDS, Options
+from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP_EBPF, Options
 from syslace.runtime.rings import allowed_operations, kernel_filters_rings, opens_io_uring
 
 __all__ = ["Level", "Shortfall", "check_required", "describe", "shortfalls"]
@@ -36,6 +37,7 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
         return [Shortfall(k, Level.NOT_ENFORCED, " (--audit)", "drop --audit") for k in RULE_KINDS]
     return [
         *_of_back_end(profile, filters, options),
+        *_of_triggers(profile, options),
         *_of_origins(profile),
         *_of_user_rules(profile),
         *_of_io_uring(profile),
@@ -43,7 +45,7 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
 
 
 def _of_back_end(profile: Profile, filters: Filters, options: Options) -> Iterator[Shortfall]:
-    if options.sees_every_call:
+    if options.sees_every_call or options.backend == SECCOMP_EBPF:
         return
     level = Level.DETECTED if options.backend == EBPF else Level.NOT_ENFORCED
     yield Shortfall("flow", level)
@@ -56,6 +58,13 @@ def _of_back_end(profile: Profile, filters: Filters, options: Options) -> Iterat
     if unchecked:
         reason = ", which can exec" * all(unchecked.values())
         yield Shortfall("origin", level, f" in {' and '.join(unchecked)}{reason}")
+
+
+def _of_triggers(profile: Profile, options: Options) -> Iterator[Shortfall]:
+    if options.backend == SECCOMP_EBPF and (programs := unhelped_programs(profile)):
+        where = f" beyond the whole program's if {' or '.join(programs)} execs itself while serving"
+        remedy = "deny execve in serving, or learn with --serving-at syscall:NAME"
+        yield Shortfall("set", Level.NOT_ENFORCED, where, remedy)
 
 
 def _of_origins(profile: Profile) -> Iterator[Shortfall]:
@@ -94,12 +103,17 @@ def _of_io_uring(profile: Profile) -> Iterator[Shortfall]:
 
 def describe(profile: Profile, found: Iterable[Shortfall], options: Options, as_root: bool) -> str:
     parts = [str(shortfall) for shortfall in found] or ["every kind of rule is prevented"]
-    if options.audit:
+    if not profile.programs:
+        parts = ["there is no profile"]
+    elif options.audit:
         parts = ["no rule is enforced (--audit)"]
     elif opens_io_uring(profile):
         parts.append("io_uring operations bypass the other rules")
+    if options.own_filter is not None:
+        parts.append(f"the filter {options.own_filter} is in force")
     if as_root:
-        parts.append("a process that keeps root can reach the supervisor")
+        target = "filter's maps" if options.backend == SECCOMP_EBPF else "supervisor"
+        parts.append(f"a process that keeps root can reach the {target}")
     return f"{options.backend} back end: {'; '.join(parts)}"
 
 

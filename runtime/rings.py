@@ -1,12 +1,12 @@
 """Which io_uring operations a profile allows, and whether this kernel can hold it to them."""
 
-import ctypes
 import errno
 from functools import cache
 
 from syslace.policy.profile import Profile
 from syslace.policy.rules import Allow
-from syslace.policy.syscalls import IO_URING, NUMBERS
+from syslace.policy.syscalls import IO_URING
+from syslace.runtime.kernel_calls import make_call
 
 __all__ = ["allowed_operations", "kernel_filters_rings", "opens_io_uring"]
 
@@ -27,6 +27,5 @@ def allowed_operations(profile: Profile) -> set[str]:
 @cache
 def kernel_filters_rings() -> bool:
     """Asks for a filter without giving one. An older kernel objects to the request itself."""
-    words = (NUMBERS["io_uring_register"], -1, _REGISTER_BPF_FILTER, 0, 1)
-    ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, words))
-    return ctypes.get_errno() in (errno.EFAULT, errno.EACCES)
+    answer = make_call("io_uring_register", -1, _REGISTER_BPF_FILTER, 0, 1)
+    return -answer in (errno.EFAULT, errno.EACCES)

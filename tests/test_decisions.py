@@ -11,14 +11,16 @@ from hypothesis import strategies as st
 from support import REPOSITORY, cbpf, compile_program
 from support.strategies import FILES, profiles
 from syslace.codegen.cbpf import compile_filter
+from syslace.codegen.maps import number_files
 from syslace.policy.evaluator import Request, Thread, Verdict, judge
 from syslace.policy.profile import VDSO, ArgumentRule, Call, Origin, Phase
 from syslace.policy.syscalls import NAMES, NEWER_FORMS, NUMBERS
-from syslace.runtime.filters import choose_filters, vdso_sites
+from syslace.runtime.filters import choose_filters
 from syslace.runtime.options import Options
-from syslace.runtime.plan import pack_plan, plan_files
+from syslace.runtime.plan import pack_plan
+from syslace.runtime.vdso import vdso_sites
 
-ANSWERED_BY_SUPERVISOR = {0xFFFFFFFF, *(NUMBERS[name] for name in NEWER_FORMS if name != "clone3")}
+ANSWERED_BY_SUPERVISOR = {NUMBERS[name] for name in NEWER_FORMS if name != "clone3"}
 SITE = Origin("/lib/libc.so", 0x10)
 
 
@@ -126,7 +128,7 @@ def test_c_agrees_with_the_evaluator(harness, profile, index, strict, seed):
     os.write(plan, pack_plan(profile, choose_filters(profile, Options()), Options(), ""))
     harness.begin(plan, index, strict)
     phase = list(profile.programs[0].phases.values())[index]
-    thread, ip_of = Thread(), ip_in(plan_files(profile))
+    thread, ip_of = Thread(), ip_in(number_files(profile))
     for turn, attempt in enumerate(attempts(phase, seed)):
         if turn % 7 == 0:
             thread.enter_handler()

@@ -36,7 +36,10 @@ ALLOW_ALL = Filter(struct.pack("<HBBI", 0x06, 0, 0, 0x7FFF0000), [])
 @pytest.fixture(scope="module")
 def puppet(tmp_path_factory):
     flags = ["-static", "-no-pie", "-fno-pie", "-nostdlib", "-fno-stack-protector"]
-    binary = compile_program("puppet.c", tmp_path_factory.mktemp("puppet"), *flags)
+    return places_in(compile_program("puppet.c", tmp_path_factory.mktemp("puppet"), *flags))
+
+
+def places_in(binary):
     with open(binary, "rb") as stream:
         symbols = ELFFile(stream).get_section_by_name(".symtab").iter_symbols()
         offsets = {symbol.name: symbol["st_value"] - LOAD_ADDRESS for symbol in symbols}
@@ -118,7 +121,7 @@ def assert_agrees(puppet, folder, seed, in_ebpf_alone=False, **options):
     log, stats, script = (folder / f"{name}-{seed}" for name in ("log", "stats", "script"))
     options = Options(audit=True, log=str(log), statistics=str(stats), **options)
     profile = random_profile(dice, puppet, () if in_ebpf_alone else random_rules(dice))
-    steps, expected = play(dice, profile, sites, options.backend == "ebpf" or options.required)
+    steps, expected = play(dice, profile, sites, options.backend != "seccomp" or options.required)
     script.write_bytes(steps)
     open_filters = {(path, "init"): None, (path, "master"): ALLOW_ALL, (path, "serving"): ALLOW_ALL}
     filters = open_filters if in_ebpf_alone else None

@@ -65,7 +65,8 @@ def test_the_table_has_every_kind_of_rule():
     assert {row[0] for row in ROWS} == PROVOCATIONS.keys() >= set(RULE_KINDS) - {"io_uring"}
 
 
-@pytest.mark.parametrize(("row", "column", "promise"), CELLS)
+# kernel/tests has the last column.
+@pytest.mark.parametrize(("row", "column", "promise"), [c for c in CELLS if c[1] != "seccomp-ebpf"])
 def test_a_cell_says_what_happens(program, row, column, promise, tmp_path):
     backend, *required = column.split(" --require ")
     if backend == "ebpf":

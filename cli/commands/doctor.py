@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from syslace.policy.errors import SyslaceError, printable
-from syslace.runtime.options import BACKENDS, EBPF
+from syslace.runtime.options import BACKENDS, EBPF, SECCOMP_EBPF
 from syslace.runtime.probe import probe_backend, uses_lsm_hooks
 from syslace.runtime.rings import kernel_filters_rings
 from syslace.tracer import TRACERS
@@ -18,6 +18,8 @@ def execute(_arguments: Namespace) -> int:
     for name in TRACERS:
         _works("tracer", name, probe_tracer)
     print("\nseccomp and ebpf use ptrace, so no debugger can attach to a confined program.")
+    if SECCOMP_EBPF in backends:
+        print("seccomp-ebpf uses it only until a process has come to its last trigger.")
     if EBPF in backends:
         print(
             "ebpf uses BPF LSM hooks here, which prevent many more calls out of order."

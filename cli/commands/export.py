@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from syslace.cli.arguments import UsageError
 from syslace.cli.output import check_output, write_output
 from syslace.codegen.map_dump import export_maps
+from syslace.codegen.maps import number_files
 from syslace.codegen.oci import export_kubernetes, export_oci
 from syslace.codegen.raw_filter import export_cbpf
 from syslace.codegen.stateless import Settings
@@ -13,8 +14,7 @@ from syslace.pipeline.user_rules import apply_rules
 from syslace.policy.flat import Answer
 from syslace.policy.profile_file import load_profile
 from syslace.policy.rules_file import load_rules
-from syslace.runtime.filters import vdso_sites
-from syslace.runtime.plan import plan_files
+from syslace.runtime.vdso import vdso_sites
 
 _LOG = logging.getLogger("syslace")
 _FILTERS = {
@@ -56,7 +56,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.rules is not None:
         profile = apply_rules(profile, load_rules(arguments.rules))
     if arguments.format == "maps":
-        export = export_maps(profile, plan_files(profile), vdso_sites())
+        export = export_maps(profile, number_files(profile), vdso_sites())
     else:
         violation = Answer.LOG if arguments.audit else Answer(arguments.on_violation or "kill")
         settings = Settings(violation, arguments.no_new_privileges, arguments.name)

@@ -1,19 +1,24 @@
 from argparse import ArgumentParser, Namespace
 
+from syslace.cli.arguments import UsageError
 from syslace.pipeline.staleness import fit_to_machine
 from syslace.pipeline.user_rules import apply_rules, check_phases
 from syslace.policy.profile_file import load_profile
 from syslace.policy.rules import join_rules
 from syslace.policy.rules_file import load_rules
 from syslace.runtime import launch
+from syslace.runtime.backends import choose_backend, find_supervisor
 from syslace.runtime.options import BACKENDS, RULE_KINDS, Options
 
 
 def define(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s PROFILE [options] -- COMMAND..."
+    parser.usage = (
+        "%(prog)s PROFILE [options] -- COMMAND...\n       %(prog)s --filter FILE.o -- COMMAND..."
+    )
     option = parser.add_argument
-    option("profile", metavar="PROFILE")
+    option("profile", metavar="PROFILE", nargs="?")
     option("--backend", choices=("auto", *BACKENDS), default="auto")
+    option("--filter", metavar="FILE.o", help="a Seccomp-eBPF filter of your own to install")
     option("--rules", metavar="FILE", help="a TOML file of rules, beside those in the profile")
     option("--audit", action="store_true", help="report violations and let them through")
     option("--on-violation", choices=("kill", "errno"), default="kill")
@@ -37,8 +42,13 @@ def define(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    if arguments.profile is None:
+        _check_needs_no_profile(arguments)
+    rules = () if arguments.rules is None else load_rules(arguments.rules)
+    stored = launch.NO_PROFILE if arguments.profile is None else load_profile(arguments.profile)
+    all_rules, has_filter = join_rules(stored.rules, rules), arguments.filter is not None
     options = Options(
-        backend=launch.choose_backend(arguments.backend, arguments.require),
+        backend=choose_backend(arguments.backend, arguments.require, all_rules, has_filter),
         audit=arguments.audit,
         strict_init=arguments.strict_init,
         answer_errno=arguments.on_violation == "errno",
@@ -46,14 +56,32 @@ def execute(arguments: Namespace) -> int:
         statistics=arguments.stats,
         required=frozenset(arguments.require),
         caches_arguments=not arguments.no_argument_cache,
-        profile_path=arguments.profile,
+        own_filter=arguments.filter,
+        profile_path=arguments.profile or "",
     )
-    rules = () if arguments.rules is None else load_rules(arguments.rules)
-    stored = load_profile(arguments.profile)
     # Before a refresh, which is slow and may lose the phase that a rule names.
-    supervisor = launch.find_supervisor(options.backend)
+    supervisor = find_supervisor(options.backend)
+    launch.check_files(options, (arguments.profile, arguments.rules))
+    if arguments.profile is None:
+        launch.run(supervisor, stored, arguments.command, options)
     check_phases(stored, rules)
     profile = fit_to_machine(stored, may_refresh=arguments.on_stale == "refresh")
-    profile = apply_rules(profile, join_rules(stored.rules, rules), inherited=True)
+    profile = apply_rules(profile, all_rules, inherited=True)
     launch.check_covers(profile, arguments.command)
     launch.run(supervisor, profile, arguments.command, options)
+
+
+def _check_needs_no_profile(arguments: Namespace) -> None:
+    if arguments.filter is None:
+        raise UsageError("name a PROFILE, or give --filter; see 'syslace run --help'")
+    given = [
+        name
+        for name in ("rules", "audit", "require", "strict_init", "log")
+        if vars(arguments)[name]
+    ]
+    given += ["on_violation"] * (arguments.on_violation != "kill")
+    if given:
+        option = given[0].replace("_", "-")
+        raise UsageError(
+            f"--{option} has no effect on a filter of your own; drop it, or name a PROFILE"
+        )

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "handoff.h"
 #include "state.h"
 
 struct backend {
@@ -22,9 +23,19 @@ struct backend {
 	__u32 known_skips;
 	/* Readable when backend_collect has work, or -1. */
 	int events_fd;
+	/* Filters for the command to install. The first one's listener is readable like `events_fd`, or -1. */
+	struct programs programs;
+	int listener_fd;
+	/* Set if those judge every call by themselves. Tells them a process's phase, or with NO_PHASE its end. */
+	void (*announce)(pid_t pid, __u32 phase);
 };
 
 extern struct backend backend;
+
+static inline bool backend_stands_alone(void)
+{
+	return backend.announce;
+}
 
 void backend_open(void (*on_violation)(const struct violation *));
 /* The thread must be stopped or unreaped from one call to the other, so that its ID is not reused. */

@@ -33,6 +33,11 @@ void calls_kill(struct process *process)
 		die("cannot kill process %d: %m; give syslace CAP_KILL", process->pid);
 }
 
+static bool maps_code(const struct call *call)
+{
+	return call->nr == SYS_mmap && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS);
+}
+
 /* Returns false for a call that would take itself or its children out of the supervisor's sight. */
 static bool keep_in_sight(struct task *task, const struct call *call)
 {
@@ -49,7 +54,7 @@ static bool keep_in_sight(struct task *task, const struct call *call)
 		task->process->refuses_filter = true;
 		backend_expect_refusals();
 	}
-	task->maps_code = call->nr == SYS_mmap && args[2] & PROT_EXEC && !(args[3] & MAP_ANONYMOUS);
+	task->maps_code = maps_code(call);
 	return true;
 }
 
@@ -126,6 +131,9 @@ static void enforce(struct task *task)
 		seen.verdict = VERDICT_LIMIT;
 	if (seen.verdict == VERDICT_ENOSYS) {
 		registers_skip_call(task, ENOSYS);
+		/* The matrix steps across the calls that the profile hides, but not those that a rule does. */
+		if (rule)
+			flow_refuse(task, &seen);
 	} else if (seen.verdict >= VERDICT_SET && !plan.options.audit) {
 		deny(task, &seen, rule);
 	} else {
@@ -186,7 +194,9 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 		phases_on_call(task, call);
 	/* A process that the filter has caught must not get a held call in first. */
 	backend_collect();
-	if (process->state->killed)
+	if (backend_stands_alone())
+		task->maps_code = maps_code(call);
+	else if (process->state->killed)
 		registers_skip_call(task, EPERM);
 	else if (process->state->phase != NO_PHASE && (from_filter || call->foreign || !inject_begin(task)))
 		enforce(task);

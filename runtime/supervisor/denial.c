@@ -1,5 +1,6 @@
 #include "denial.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "message.h"
@@ -15,10 +16,13 @@ static const char *const outcome_texts[] = {
 	[OUTCOME_LET_THROUGH] = "let through (--audit)",
 };
 
-static void add_argument(struct text *line, const struct process *process, char kind, __u64 value)
+/* `copy` is the string that it points to, if the kernel has copied that. */
+static void add_argument(struct text *line, const struct process *process, char kind, __u64 value,
+			 const char *copy)
 {
 	char path[SHOWN_PATH];
-	bool is_whole = kind == 's' && process_read_text(process, value, path, sizeof(path));
+	bool is_whole = copy ? snprintf(path, sizeof(path), "%s", copy) < SHOWN_PATH :
+			       kind == 's' && process_read_text(process, value, path, sizeof(path));
 
 	if (is_whole || (kind == 's' && *path))
 		text_add(line, "\"%s\"%s", path, is_whole ? "" : "...");
@@ -46,7 +50,8 @@ static void add_attempt(struct text *line, const struct report *report)
 	text_add(line, "%s(", report->call);
 	for (int i = 0; kinds[i]; i++) {
 		text_add(line, "%s", i ? ", " : "");
-		add_argument(line, report->task->process, kinds[i], call->args[i]);
+		add_argument(line, report->task->process, kinds[i], call->args[i],
+			     kinds + i == strchr(kinds, 's') ? report->task->copied_text : NULL);
 	}
 	add_place(line, ") from ", report->place);
 	if (caller) {

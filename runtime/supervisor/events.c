@@ -9,7 +9,10 @@
 
 #include "backend.h"
 #include "calls.h"
+#include "descendants.h"
 #include "flow.h"
+#include "help.h"
+#include "launch.h"
 #include "message.h"
 #include "phases.h"
 #include "plan.h"
@@ -25,20 +28,28 @@
 /* So that a busy tree cannot keep signals waiting. */
 #define STOPS_IN_A_ROW 256
 
-static struct process *command;
+/* 0 once it has exited. */
+static pid_t command;
 static bool command_has_begun;
 static int exit_status, unclaimed;
 
 static void on_stop(struct task *task, int status);
 
+static bool sees_every_call(const struct task *task)
+{
+	if (backend_stands_alone())
+		return phases_needs_calls(task);
+	return (!task->process->filtered || plan.options.sees_every_call) && task->process->state->phase != NO_PHASE;
+}
+
 static void resume(struct task *task, int signal)
 {
 	const struct process *process = task->process;
-	bool sees_every_call = (!process->filtered || plan.options.sees_every_call) &&
-			       process->state->phase != NO_PHASE;
-	bool stops_at_calls = sees_every_call || task->state->held || task->wait.stage || flow_bars_retry(task);
+	bool stops_at_calls = sees_every_call(task) || task->state->held || task->wait.stage || flow_bars_retry(task);
 
 	phases_arm(task);
+	if (help_withdraw(task, signal))
+		return;
 	task->covered_phase = process->filtered ? process->state->phase : NO_PHASE;
 	if (!stops_at_calls)
 		task->wait.began = 0;
@@ -83,6 +94,7 @@ static void on_spawn(struct task *creator)
 		process = process_create(tid, process);
 		process_set_filtered(process, filtered);
 		process_open_files(process);
+		help_announce(process);
 	}
 	task_join(task, process, creator);
 	if (task->early_status) {
@@ -111,7 +123,7 @@ static void on_exec(struct task *task)
 	task->wait.stage = WAIT_NONE;
 	task->maps_code = task->has_breakpoints = false;
 	task->answer = task->unhandled_signal = 0;
-	if (!phases_begin_image(task, path)) {
+	if (!phases_begin_image(task, path) && !backend_stands_alone()) {
 		if (!command_has_begun)
 			die("the command started %s, which the profile does not cover; add it with --exec", path);
 		report_exec(task, process->last_phase, path,
@@ -139,7 +151,7 @@ static void on_stop(struct task *task, int status)
 	int signal = WSTOPSIG(status), event = status >> 16, to_deliver = 0;
 
 	calls_answer_refusal(task);
-	if (event == PTRACE_EVENT_STOP && task->process == command)
+	if (event == PTRACE_EVENT_STOP && task->process->pid == command)
 		signals_on_command_state(signal != SIGTRAP);
 	if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
 		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
@@ -159,22 +171,44 @@ static void on_stop(struct task *task, int status)
 		resume(task, to_deliver);
 }
 
-static void on_end(struct task *task, const siginfo_t *info)
+/* `task` is NULL for a child that is not traced. */
+static void note_status(const struct task *task, const siginfo_t *end)
 {
-	struct process *process = task->process;
-	bool is_leader = process && task->tid == process->pid;
-	bool was_killed = is_leader && process->state->killed;
+	const struct process *process = task ? task->process : NULL;
+	bool is_alone = backend_stands_alone();
+	bool was_killed = is_alone ? descendants_was_killed(end) :
+				     process && process->pid == end->si_pid && process->state->killed;
 
-	if (is_leader && process == command) {
-		exit_status = info->si_code == CLD_EXITED ? info->si_status : 128 + info->si_status;
+	if (end->si_pid == command) {
+		exit_status = end->si_code == CLD_EXITED ? end->si_status : 128 + end->si_status;
 		exit_status = was_killed ? EXIT_VIOLATION : exit_status;
-		command = NULL;
-	} else if (was_killed && !command && !process_has_living_parent(process)) {
+		command = 0;
+	} else if (was_killed && !command &&
+		   (is_alone ? descendants_is_root(end->si_pid) : !process_has_living_parent(process))) {
 		/* A daemon that detached is still the command. */
 		exit_status = EXIT_VIOLATION;
 	}
-	unclaimed -= !process;
-	task_destroy(task);
+}
+
+static void on_end(const siginfo_t *end)
+{
+	struct task *task = task_find(end->si_pid);
+
+	backend_collect();
+	note_status(task, end);
+	if (backend_stands_alone())
+		backend.announce(end->si_pid, NO_PHASE);
+	if (task) {
+		unclaimed -= !task->process;
+		task_destroy(task);
+	}
+	waitpid(end->si_pid, NULL, __WALL);
+}
+
+/* Children that the supervisor's process had before it became the supervisor do not count. */
+static bool is_tree_gone(void)
+{
+	return !command && !all_processes && !unclaimed && !(backend_stands_alone() && *descendants_roots());
 }
 
 /* Returns 1 after an event, 0 if none is waiting, and -1 when the tree is gone. */
@@ -184,24 +218,24 @@ static int handle_next(void)
 	struct task *task;
 	int status;
 
-	/* Children that the supervisor's process had before it became the supervisor do not count. */
-	if (!all_processes && !unclaimed)
+	if (is_tree_gone())
 		return -1;
 	/* Look first: a thread must lose its mark before its ID is free for a stranger. */
 	if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL))
 		return errno == ECHILD ? -1 : 0;
 	if (!info.si_pid)
 		return 0;
-	task = task_find(info.si_pid);
 	if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) {
-		backend_collect();
-		if (task)
-			on_end(task, &info);
-		waitpid(info.si_pid, NULL, __WALL);
+		on_end(&info);
 		return 1;
 	}
 	/* Without WEXITED, so that a task killed since the look is not reaped while marked. */
-	if (waitid(P_PID, info.si_pid, &info, WSTOPPED | WNOHANG | __WALL) || info.si_code != CLD_TRAPPED)
+	if (waitid(P_PID, info.si_pid, &info, WSTOPPED | WNOHANG | __WALL))
+		return 1;
+	task = task_find(info.si_pid);
+	if (info.si_code == CLD_STOPPED && info.si_pid == command && !task)
+		signals_on_command_state(true);
+	if (info.si_code != CLD_TRAPPED)
 		return 1;
 	status = info.si_status << 8 | 0x7f;
 	if (task && task->process) {
@@ -248,11 +282,15 @@ static void resume_woken(void)
 
 int events_supervise(pid_t command_pid, int signal_fd)
 {
-	struct pollfd sources[] = { { signal_fd, POLLIN, 0 }, { backend.events_fd, POLLIN, 0 } };
-	struct task *first = task_create(command_pid);
+	struct pollfd sources[] = {
+		{ signal_fd, POLLIN, 0 },
+		{ backend.events_fd, POLLIN, 0 },
+		{ backend.listener_fd, POLLIN, 0 },
+	};
 
-	command = process_create(command_pid, NULL);
-	task_join(first, command, NULL);
+	command = command_pid;
+	if (launch_traces())
+		task_join(task_create(command), process_create(command, NULL), NULL);
 	for (;;) {
 		int progress = 1;
 
@@ -262,12 +300,14 @@ int events_supervise(pid_t command_pid, int signal_fd)
 		}
 		if (progress < 0)
 			return exit_status;
-		poll(sources, 2, progress ? 0 : timer_milliseconds_left());
+		poll(sources, 3, progress ? 0 : timer_milliseconds_left());
 		if (timer_rings())
 			on_timer(!progress && !sources[0].revents);
 		if (sources[0].revents)
 			signals_forward(signal_fd, command);
-		if (sources[1].revents)
+		if (sources[1].revents || sources[2].revents)
 			backend_collect();
+		if (sources[2].revents & POLLHUP)
+			sources[2].fd = -1;
 	}
 }

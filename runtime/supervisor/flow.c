@@ -1,21 +1,9 @@
 #include "flow.h"
 
-#include <sys/mman.h>
-
 #include "backend.h"
 #include "plan.h"
 #include "procfs.h"
 #include "ranges.h"
-
-/* Like NO_ROW, but a call that was out of order must not succeed by being tried again. */
-#define AFTER_REFUSAL (NO_ROW - 1)
-
-static bool is_dangerous(__u32 phase, const struct call *call)
-{
-	enum danger danger = plan_rule_for(phase, call->nr)->danger;
-
-	return danger == DANGER_ALWAYS || (danger == DANGER_IF_EXECUTABLE && call->args[2] & PROT_EXEC);
-}
 
 static void note_handler(struct task *task, int signal)
 {
@@ -43,11 +31,7 @@ void flow_judge(struct task *task, struct violation *seen)
 		note_handler(task, task->unhandled_signal);
 	task->unhandled_signal = 0;
 	thread = *task->state;
-	if (thread.previous == AFTER_REFUSAL) {
-		bool is_barred = seen->call.nr == task->refused_nr || is_dangerous(seen->phase, &seen->call);
-
-		thread.previous = is_barred ? task->before_refusal : NO_ROW;
-	}
+	thread.previous = row_before(&thread, &task->disorder, plan_rule_for(seen->phase, seen->call.nr), &seen->call);
 	seen->previous = tracks_flow ? thread.previous : NO_ROW;
 	seen->verdict = plan_decide(process, tracks_flow ? &thread : NULL, &seen->call);
 	if (seen->verdict == VERDICT_ORIGIN && ranges_refresh(task))
@@ -64,13 +48,7 @@ void flow_advance(struct task *task, const struct violation *seen)
 
 void flow_refuse(struct task *task, const struct violation *seen)
 {
-	if (seen->verdict == VERDICT_FLOW) {
-		task->state->previous = AFTER_REFUSAL;
-		task->before_refusal = seen->previous;
-		task->refused_nr = seen->call.nr;
-	} else if (task->state->previous != AFTER_REFUSAL) {
-		task->state->previous = NO_ROW;
-	}
+	note_refused(task->state, &task->disorder, seen);
 }
 
 bool flow_bars_retry(const struct task *task)

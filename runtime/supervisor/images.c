@@ -18,7 +18,6 @@ static __u32 first_phase_behind(const char *link, char *path)
 {
 	ssize_t length = readlink(link, path, PATH_MAX - 1);
 	struct stat image = {};
-	__u32 file;
 
 	if (length < 0) {
 		strcpy(path, "a program that syslace may not inspect without CAP_SYS_PTRACE");
@@ -26,11 +25,7 @@ static __u32 first_phase_behind(const char *link, char *path)
 	}
 	path[length] = '\0';
 	stat(link, &image);
-	file = ranges_identify(path, image.st_dev, image.st_ino);
-	for (size_t i = 0; i < plan.programs.count; i++)
-		if (plan.programs.items[i].file == file)
-			return plan.programs.items[i].first_phase;
-	return NO_PHASE;
+	return plan_first_phase_of(ranges_identify(path, image.st_dev, image.st_ino));
 }
 
 __u32 images_first_phase(const struct process *process, char *path)

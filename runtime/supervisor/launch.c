@@ -8,14 +8,18 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "backend.h"
+#include "descendants.h"
 #include "message.h"
+#include "plan.h"
 #include "rings.h"
 
-#define TRACE_OPTIONS                                                                       \
-	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | \
-	 PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
+#define TRACE_OPTIONS                                                                    \
+	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | \
+	 PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
 
 static int release_fd;
 
@@ -31,16 +35,15 @@ static void inherit_pid_variable(const char *name)
 
 static void __attribute__((noreturn)) become_command(int gate, const char *path, char **argv)
 {
-	char released;
-
-	/* The gate closes unopened if set-up fails. */
-	if (read(gate, &released, 1) != 1)
-		_exit(EXIT_SYSLACE_FAILED);
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		die("cannot set no_new_privs: %m; run 'syslace doctor'");
+	/* The gate closes unopened if set-up fails. */
+	if (!handoff_take(gate))
+		_exit(EXIT_SYSLACE_FAILED);
 	rings_confine();
 	inherit_pid_variable("LISTEN_PID");
 	inherit_pid_variable("WATCHDOG_PID");
+	handoff_finish();
 	execv(path, argv);
 	die("cannot start %s: %m; check that it is executable", path);
 }
@@ -90,7 +93,7 @@ pid_t launch_prepare(const char *path, char **argv)
 	pid_t pid;
 
 	check_proc();
-	if (pipe2(gate, O_CLOEXEC) || (pid = fork()) < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) || (pid = fork()) < 0)
 		die("cannot start a process: %m; raise the limits on processes and open files");
 	if (!pid) {
 		close(gate[1]);
@@ -106,9 +109,23 @@ pid_t launch_prepare(const char *path, char **argv)
 	return pid;
 }
 
+bool launch_traces(void)
+{
+	bool needs_help = false;
+
+	for (size_t phase = 0; phase < plan.phases.count; phase++)
+		needs_help |= plan.phases.items[phase].needs_help;
+	return needs_help || !backend_stands_alone();
+}
+
 void launch_release(pid_t pid)
 {
-	if (ptrace(PTRACE_SEIZE, pid, 0, TRACE_OPTIONS))
+	long options = TRACE_OPTIONS | (backend_stands_alone() ? 0 : PTRACE_O_TRACESECCOMP);
+
+	if (backend_stands_alone())
+		descendants_adopt(pid);
+	backend.listener_fd = handoff_give(release_fd, &backend.programs);
+	if (launch_traces() && ptrace(PTRACE_SEIZE, pid, 0, options))
 		die("cannot trace the command: %m; ptrace is needed, so stop any debugger and check that "
 		    "kernel.yama.ptrace_scope is 0 or 1");
 	/* Keeps a command of the same user out of the supervisor's memory and descriptors. */

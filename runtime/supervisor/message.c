@@ -44,9 +44,11 @@ static void write_line(const char *prefix, const char *format, va_list arguments
 
 	vsnprintf(text + length, sizeof(text) - length, format, arguments);
 	/* A file name must not break the line or drive the terminal. */
-	for (; text[length]; length++)
-		if ((unsigned char)text[length] < ' ' || text[length] == 0x7f)
-			text[length] = '?';
+	for (unsigned char *at = (void *)text + length; *at; at++, length++)
+		if (*at < ' ' || *at == 0x7f)
+			*at = '?';
+		else if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+			at[0] = at[1] = '?';
 	text[length] = '\n';
 	write_without_stalling(STDERR_FILENO, text, length + 1);
 }

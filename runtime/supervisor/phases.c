@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 
+#include "help.h"
 #include "images.h"
 #include "inject.h"
 #include "message.h"
@@ -36,6 +37,7 @@ static void enter_phase(struct process *process, __u32 phase)
 	process->state->phase = phase;
 	process->filter_address = 0;
 	process->version++;
+	help_announce(process);
 }
 
 static void pass(struct task *task, const struct plan_trigger *trigger)
@@ -66,6 +68,14 @@ static __u64 breakpoint_of(const struct task *task, const struct plan_trigger *t
 	if (trigger->file == NO_FILE)
 		return 0;
 	return ranges_address(task->process->state, trigger->file, trigger->place);
+}
+
+bool phases_needs_calls(const struct task *task)
+{
+	FOR_EACH_TRIGGER(trigger, task)
+		if (!breakpoint_of(task, trigger))
+			return true;
+	return false;
 }
 
 static void set_debug_register(pid_t tid, int index, __u64 value)

@@ -52,6 +52,8 @@ void plan_load(int fd)
 	READ_SECTION(plan.user_rules);
 	READ_SECTION(plan.selectors);
 	READ_SECTION(plan.ring_operations);
+	READ_SECTION(plan.maps);
+	READ_SECTION(plan.map_entries);
 }
 
 const char *plan_string(__u32 offset)
@@ -77,6 +79,14 @@ const char *plan_call_signature(__u32 nr)
 const struct call_rule *plan_rule_for(__u32 phase, __u32 nr)
 {
 	return &plan.rules.items[phase * CALLS_PER_PHASE + nr % CALLS_PER_PHASE];
+}
+
+__u32 plan_first_phase_of(__u32 file)
+{
+	for (size_t i = 0; i < plan.programs.count; i++)
+		if (plan.programs.items[i].file == file)
+			return plan.programs.items[i].first_phase;
+	return NO_PHASE;
 }
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

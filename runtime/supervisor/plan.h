@@ -18,7 +18,8 @@ struct plan_options {
 	__u32 caches_arguments;
 	__u32 log_path;
 	__u32 statistics_path;
-	__u32 filter_path;
+	/* The generic filter, the path finder, and one of the user's own, each unless it is empty. */
+	__u32 filter_path, path_finder_path, own_filter_path;
 	/* For a command that the user can paste into a shell. */
 	__u32 quoted_profile, quoted_log;
 };
@@ -67,6 +68,8 @@ struct plan_phase {
 	__u32 first_instruction, instructions;
 	__u32 first_patch, patches;
 	__u32 first_trigger, triggers;
+	/* A Seccomp-eBPF filter alone cannot see some trigger that the process may come to. */
+	__u32 needs_help;
 };
 
 #define NOTIFY_PLACE 0xffffffffu
@@ -93,6 +96,13 @@ struct plan_origin {
 	__u64 site;
 };
 
+/* A map of a Seccomp-eBPF filter. Its part of `map_entries` has each key followed by its value. */
+struct plan_map {
+	__u32 name;
+	__u32 capacity;
+	__u32 offset, size;
+};
+
 #define PLAN_ARRAY(type) \
 	struct {          \
 		const type *items; \
@@ -116,6 +126,8 @@ struct plan {
 	PLAN_ARRAY(struct plan_rule) user_rules;
 	PLAN_ARRAY(struct plan_selector) selectors;
 	PLAN_ARRAY(__u32) ring_operations;
+	PLAN_ARRAY(struct plan_map) maps;
+	PLAN_ARRAY(char) map_entries;
 };
 
 extern struct plan plan;
@@ -127,6 +139,8 @@ const char *plan_file_path(__u32 file);
 const char *plan_call_name(__u32 nr);
 const char *plan_call_signature(__u32 nr);
 const struct call_rule *plan_rule_for(__u32 phase, __u32 nr);
+/* NO_PHASE if the file is none of the programs. */
+__u32 plan_first_phase_of(__u32 file);
 
 static inline bool call_is_native(const struct call *call)
 {

@@ -81,7 +81,28 @@ bool procfs_has_signal_pending(pid_t tid)
 	return (masks.own | masks.shared) & ~masks.blocked;
 }
 
+bool procfs_has_own_signal(pid_t tid, int signal)
+{
+	struct signal_masks masks = read_masks(tid);
+
+	return (masks.own & ~masks.blocked) >> (signal - 1) & 1;
+}
+
 bool procfs_has_handler(pid_t tid, int signal)
 {
 	return read_masks(tid).caught >> (signal - 1) & 1;
+}
+
+pid_t procfs_parent_of(pid_t pid)
+{
+	FILE *status = open_for_thread(pid, "status");
+	pid_t parent = 0;
+	char line[256];
+
+	if (!status)
+		return 0;
+	while (fgets(line, sizeof(line), status) && sscanf(line, "PPid: %d", &parent) != 1)
+		;
+	fclose(status);
+	return parent;
 }

@@ -1,4 +1,4 @@
-/* What /proc says of a thread's signals and of its process's memory. */
+/* What /proc says of a thread's signals and of its process's parent and memory. */
 #ifndef SYSLACE_PROCFS_H
 #define SYSLACE_PROCFS_H
 
@@ -16,6 +16,10 @@ struct mapping {
 bool procfs_for_each_mapping(const struct task *task, void (*visit)(const struct mapping *, void *),
 			     void *context);
 bool procfs_has_signal_pending(pid_t tid);
+/* Pending for that thread in particular, and not blocked. */
+bool procfs_has_own_signal(pid_t tid, int signal);
 bool procfs_has_handler(pid_t tid, int signal);
+/* 0 if it is gone, or has none. */
+pid_t procfs_parent_of(pid_t pid);
 
 #endif

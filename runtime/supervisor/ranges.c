@@ -33,7 +33,6 @@ static bool names_file(const char *path, __u32 file)
 	       (!path[length] || !strcmp(path + length, DELETED));
 }
 
-/* Whether the mapped `inode` holds other contents than the file did when the run began. */
 static bool is_replacement(__u32 file, ino_t inode)
 {
 	const struct stat *then = &originals[file];
@@ -58,6 +57,15 @@ __u32 ranges_identify(const char *path, dev_t device, ino_t inode)
 	return NO_FILE;
 }
 
+__u32 ranges_check_age(__u32 file, ino_t inode)
+{
+	if (!is_replacement(file, inode))
+		return file;
+	SAY_ONCE("warning: %s was replaced while the command ran, so its origins and triggers "
+		 "are not enforced in new processes; restart the command", plan_file_path(file));
+	return ANY_FILE;
+}
+
 static void add_mapping(const struct mapping *mapping, void *context)
 {
 	struct found *found = context;
@@ -67,11 +75,7 @@ static void add_mapping(const struct mapping *mapping, void *context)
 
 	if (file == NO_FILE)
 		return;
-	if (is_replacement(file, mapping->inode)) {
-		SAY_ONCE("warning: %s was replaced while the command ran, so its origins and triggers "
-			 "are not enforced in new processes; restart the command", plan_file_path(file));
-		file = ANY_FILE;
-	}
+	file = ranges_check_age(file, mapping->inode);
 	if (last && last->file == file && last->bias == bias && last->start + last->size == start)
 		last->size += size;
 	else if (found->count < MAX_RANGES)

@@ -8,6 +8,8 @@
 void ranges_init(void);
 /* The plan's file with that inode or path, or NO_FILE. */
 __u32 ranges_identify(const char *path, dev_t device, ino_t inode);
+/* `file`, or ANY_FILE and a warning if that inode holds other contents than it did when the run began. */
+__u32 ranges_check_age(__u32 file, ino_t inode);
 /* Returns false, and leaves the ranges as they were, if the process's maps cannot be read. */
 bool ranges_refresh(struct task *task);
 /* 0 if that part of the file is not mapped. */

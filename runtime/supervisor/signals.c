@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "descendants.h"
 #include "message.h"
 #include "timer.h"
 
@@ -87,20 +88,41 @@ int signals_on_delivery(struct task *task, int signal)
 	return signal;
 }
 
-static void send_to(const struct process *process, const struct signalfd_siginfo *info)
+static void send_to(pid_t pid, const struct signalfd_siginfo *info)
 {
 	int signal = info->ssi_signo;
 	/* A terminal signals our whole group, except that a hang-up goes to the session leader alone. */
-	bool to_group = info->ssi_code == SI_KERNEL &&
-			(is_terminal_stop(signal) || signal == SIGINT || signal == SIGQUIT ||
-			 signal == SIGWINCH || (signal == SIGHUP && getsid(0) != getpid()));
+	bool to_group = info->ssi_code == SI_KERNEL && (is_terminal_stop(signal) || signal == SIGINT ||
+							signal == SIGQUIT || (signal == SIGHUP && getsid(0) != getpid()));
 
 	senders[signal] = info->ssi_pid;
-	if (!to_group || getpgid(process->pid) != getpgrp())
-		kill(process->pid, signal);
+	if (!to_group || getpgid(pid) != getpgrp())
+		kill(pid, signal);
 }
 
-void signals_forward(int fd, const struct process *command)
+static void send_to_daemons(const struct signalfd_siginfo *info)
+{
+	if (backend_stands_alone())
+		for (const pid_t *root = descendants_roots(); *root; root++)
+			send_to(*root, info);
+	else
+		for (const struct process *process = all_processes; process; process = process->next)
+			if (!process_has_living_parent(process))
+				send_to(process->pid, info);
+}
+
+static bool is_for_the_command(const struct signalfd_siginfo *info)
+{
+	pid_t sender = info->ssi_pid;
+
+	/* A server that has left the terminal may take that as an order to stop. */
+	if (info->ssi_signo == SIGWINCH && info->ssi_code == SI_KERNEL)
+		return false;
+	/* What the tree sends to its parent or its group must not come back to it. */
+	return sender != getpid() && !task_find(sender) && !(backend_stands_alone() && descendants_include(sender));
+}
+
+void signals_forward(int fd, pid_t command)
 {
 	struct signalfd_siginfo info;
 
@@ -109,11 +131,8 @@ void signals_forward(int fd, const struct process *command)
 			continue;
 		if (info.ssi_signo == SIGCONT || is_terminal_stop(info.ssi_signo))
 			asked_to_stop = info.ssi_signo != SIGCONT;
-		/* What the tree sends to its parent or its group must not come back to it. */
-		if ((pid_t)info.ssi_pid != getpid() && !task_find(info.ssi_pid))
-			for (const struct process *process = all_processes; process; process = process->next)
-				if (command ? process == command : !process_has_living_parent(process))
-					send_to(process, &info);
+		if (is_for_the_command(&info))
+			command ? send_to(command, &info) : send_to_daemons(&info);
 		follow_command();
 	}
 }

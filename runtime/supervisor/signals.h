@@ -6,8 +6,8 @@
 
 /* Blocks every signal, and returns a descriptor that reports them. */
 int signals_open(void);
-/* `command` is NULL once the first process has exited. */
-void signals_forward(int fd, const struct process *command);
+/* `command` is 0 once the first process has exited. */
+void signals_forward(int fd, pid_t command);
 /* The command's process has stopped or gone on. */
 void signals_on_command_state(bool stopped);
 /* Returns the signal to deliver, or 0 if it is the second copy of one, or not for the program. */

@@ -7,6 +7,7 @@
 #include <sys/user.h>
 #include <time.h>
 
+#include "refusal.h"
 #include "state.h"
 
 struct delivery {
@@ -83,10 +84,11 @@ struct task {
 	__u64 waited_since;
 	/* The last held call that the kernel left for restart_syscall to resume. */
 	struct call paused;
-	/* The last call that was refused as out of order, and the row that it could not follow. */
-	__u32 refused_nr, before_refusal;
+	struct disorder disorder;
 	/* A call that an LSM hook refuses, and that is to get its errno at the next stop. Or no verdict. */
 	struct violation refusal;
+	/* The first string among the call's arguments, if the kernel has copied it. */
+	const char *copied_text;
 	/* A signal that had no handler when it stopped in the supervisor. */
 	int unhandled_signal;
 	struct turn turn;

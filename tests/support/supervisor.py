@@ -3,8 +3,9 @@
 import contextlib
 import os
 
+from syslace.runtime.backends import find_supervisor
 from syslace.runtime.filters import choose_filters
-from syslace.runtime.launch import find_supervisor, supervisor_command
+from syslace.runtime.launch import supervisor_command
 
 
 @contextlib.contextmanager
