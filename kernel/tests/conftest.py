@@ -1,13 +1,18 @@
 """These tests run in the guest, as root: see `make vm-test`."""
 
-import os
+import contextlib
 import re
-import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from guest import CHECKOUT, run
+from guest import BUILT, NOBODY, run
+
+from support import read_log, started
+from support.supervisor import planned
+from syslace.policy.profile_file import load_profile
+from syslace.runtime.options import SECCOMP_EBPF, Options
 
 # lockdep, RCU, KASAN and might_sleep() all start their reports with one of these.
 REPORT = re.compile(r"\b(BUG:|WARNING:|INFO:|Oops|Call Trace:)")
@@ -26,11 +31,48 @@ def no_kernel_report():
     assert not REPORT.search(log), log
 
 
-@pytest.fixture(scope="session")
-def built():
-    """The examples and test programs, where any user can reach them."""
+@pytest.fixture
+def tmp_path():
+    """Unlike pytest's own, any user can write there."""
     folder = Path(tempfile.mkdtemp())
-    shutil.copytree(CHECKOUT / "build/guest", folder, dirs_exist_ok=True)
-    for path in (folder, *folder.iterdir()):
-        os.chmod(path, 0o755)
+    folder.chmod(0o777)
     return folder
+
+
+@pytest.fixture
+def program():
+    """A binary that `prepare` built, and its profile."""
+    return lambda name: (BUILT / name, load_profile(BUILT / f"{name}.json"))
+
+
+@pytest.fixture
+def launched(tmp_path):
+    """Starts a command on seccomp-ebpf as nobody. It skips Python's start, which takes seconds."""
+
+    @contextlib.contextmanager
+    def launch(profile, command, env=None, **options):
+        options = Options(SECCOMP_EBPF, log="log", **options)
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with (
+            planned(profile, options, command) as (words, plan),
+            started(*words, cwd=tmp_path, env=env, **streams, **plan, **NOBODY) as process,
+        ):
+            yield process
+
+    return launch
+
+
+@pytest.fixture
+def confined(launched):
+    def run_to_the_end(profile, command, **options):
+        with launched(profile, command, **options) as process:
+            output, messages = process.communicate(timeout=300)
+        return subprocess.CompletedProcess(command, process.returncode, output, messages)
+
+    return run_to_the_end
+
+
+@pytest.fixture
+def logged(tmp_path):
+    """Gives those fields of each line in the log."""
+    return lambda *keys: [tuple(line[key] for key in keys) for line in read_log(tmp_path / "log")]

@@ -2,7 +2,8 @@ import subprocess
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
+BUILT = CHECKOUT / "build/guest"
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def run(*command, **options):

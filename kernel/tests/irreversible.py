@@ -7,15 +7,15 @@ import time
 from pathlib import Path
 
 import pytest
-from guest import NOBODY, run
+from guest import BUILT, NOBODY, run
 
 PAUSE, GETPRIORITY = "34", "140"
 
 
-def test_filter_on_init_serializes_all_users(built):
+def test_filter_on_init_serializes_all_users():
     assert "Seccomp_filters:\t1" in Path("/proc/1/status").read_text()
-    assert "Operation not permitted" in run(built / "add_pair", PAUSE, GETPRIORITY, **NOBODY).stderr
-    run(built / "add_pair", PAUSE, GETPRIORITY, check=True)
+    assert "Operation not permitted" in run(BUILT / "add_pair", PAUSE, GETPRIORITY, **NOBODY).stderr
+    run(BUILT / "add_pair", PAUSE, GETPRIORITY, check=True)
 
     with subprocess.Popen(["perl", "-e", f"syscall {PAUSE}"], **NOBODY) as holder:
         try:
@@ -28,8 +28,8 @@ def test_filter_on_init_serializes_all_users(built):
     assert os.getpriority(os.PRIO_PROCESS, 0) == 0
 
 
-def test_strictest_yama_scope_forbids_reads_even_to_root(built):
-    command = built / "with_filter", built / "deny_path.bpf.o", "/bin/busybox", "cat", "/etc/group"
+def test_strictest_yama_scope_forbids_reads_even_to_root():
+    command = BUILT / "with_filter", BUILT / "deny_path.bpf.o", "/bin/busybox", "cat", "/etc/group"
     assert run(*command).stdout.startswith("root")
     Path("/proc/sys/kernel/yama/ptrace_scope").write_text("3")
     result = run(*command)

@@ -3,14 +3,14 @@ import shutil
 import subprocess
 
 import pytest
-from guest import run
+from guest import BUILT, run
 
 SCRIPT = "echo started; /busybox touch /second; exec /busybox touch /second"
 
 
 @pytest.fixture
-def crun(built, tmp_path):
-    return built / "crun", "--root", tmp_path / "state", "--cgroup-manager", "disabled"
+def crun(tmp_path):
+    return BUILT / "crun", "--root", tmp_path / "state", "--cgroup-manager", "disabled"
 
 
 @pytest.fixture
@@ -40,16 +40,16 @@ def test_container_without_a_filter_can_exec(crun, bundle):
 
 
 @pytest.mark.parametrize("no_new_privileges", [True, False])
-def test_second_exec_is_refused(crun, bundle, built, no_new_privileges):
-    folder = bundle(SCRIPT, built / "exec_once.bpf.o", no_new_privileges)
+def test_second_exec_is_refused(crun, bundle, no_new_privileges):
+    folder = bundle(SCRIPT, BUILT / "exec_once.bpf.o", no_new_privileges)
     result = run(*crun, "run", "box", cwd=folder)
     assert result.stdout == "started\n", result.stderr
     assert result.stderr.count("Operation not permitted") == 2
     assert not (folder / "rootfs/second").exists()
 
 
-def test_process_that_joins_is_filtered_too(crun, bundle, built):
-    folder = bundle("echo started; read line", built / "exec_once.bpf.o")
+def test_process_that_joins_is_filtered_too(crun, bundle):
+    folder = bundle("echo started; read line", BUILT / "exec_once.bpf.o")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*crun, "run", "box"], cwd=folder, **pipes) as container:
         assert container.stdout.readline() == b"started\n"

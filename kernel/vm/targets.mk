@@ -5,26 +5,40 @@ CRUN_PACKAGES := autoconf automake dpkg-dev gperf libcap-dev libseccomp-dev libt
 
 # What the guest tests run. It is built here, because compilers crawl under emulation.
 GUEST := build/guest
-GUEST_FILES := $(patsubst kernel/examples/%.c,$(GUEST)/%.o,$(wildcard kernel/examples/*.bpf.c)) \
-	$(patsubst kernel/tests/programs/%.c,$(GUEST)/%,$(wildcard kernel/tests/programs/*.c))
+GUEST_SOURCES := $(wildcard kernel/examples/*.c kernel/tests/programs/*.c)
+GUEST_FILES := $(patsubst %.bpf,%.bpf.o,$(addprefix $(GUEST)/,$(basename $(notdir $(GUEST_SOURCES)))))
+vpath %.c kernel/examples kernel/tests/programs
 GUEST_PYTEST := env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TERM=dumb pytest -p no:cacheprovider
 
-.PHONY: kernel kernel-packages vm vm-packages vm-test
+# One boot each. The longest comes first.
+BOOTS := boot-tests boot-init
+
+.PHONY: kernel kernel-packages vm vm-packages vm-ready vm-test $(BOOTS)
 
 kernel: kernel-packages
 	@kernel/vm/build
 
-vm: all kernel vm-packages $(GUEST_FILES)
+vm: vm-ready
 	@kernel/vm/run
 
-# What cannot be undone, such as a filter on process 1, has a boot to itself.
-vm-test: all $(VENV)/.test kernel vm-packages $(GUEST_FILES)
-	@scripts/install-packages $(CRUN_PACKAGES)
+vm-ready: all kernel vm-packages $(GUEST_FILES)
+	@# The guest cannot write bytecode, and would compile at each start.
+	@python -m compileall -q $(PACKAGES)
+
+vm-test: vm-ready $(VENV)/.test
+	@scripts/install-packages $(CRUN_PACKAGES) $(DEMO_PACKAGES) redis-server
 	@crun=$$(kernel/crun/build) && cp "$$crun/crun" $(GUEST)
 	kernel/tests/check-style
+	kernel/tests/prepare $(GUEST)
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync $(BOOTS)
+
+boot-tests:
+	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) kernel/tests $(PYTEST_FLAGS)
+
+# What cannot be undone, such as a filter on process 1, has a boot to itself.
+boot-init:
 	kernel/vm/run --timeout 600 --init '$(CURDIR)/$(GUEST)/with_filter $(CURDIR)/$(GUEST)/serialize.bpf.o' \
 		$(GUEST_PYTEST) --quiet kernel/tests/irreversible.py
-	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) kernel/tests $(PYTEST_FLAGS)
 
 kernel-packages:
 	@scripts/install-packages $(KERNEL_PACKAGES)
@@ -32,11 +46,11 @@ kernel-packages:
 vm-packages:
 	@scripts/install-packages $(VM_PACKAGES)
 
-$(GUEST)/%.bpf.o: kernel/examples/%.bpf.c kernel/examples/seccomp_filter.h | kernel-packages
+$(GUEST)/%.bpf.o: %.bpf.c kernel/examples/seccomp_filter.h | kernel-packages
 	@mkdir -p $(@D)
 	clang -target bpf -mcpu=v3 -mllvm -no-stack-slot-sharing -O2 -g -Wall -Wextra -Werror \
-		-I/usr/include/x86_64-linux-gnu -c $< -o $@
+		-I/usr/include/x86_64-linux-gnu -Ikernel/examples -c $< -o $@
 
-$(GUEST)/%: kernel/tests/programs/%.c | kernel-packages
+$(GUEST)/%: %.c | kernel-packages
 	@mkdir -p $(@D)
 	gcc -O2 -Wall -Wextra -Werror $< -lbpf -o $@

@@ -1,0 +1,81 @@
+"""Each kind of trigger on seccomp-ebpf, and the launcher's help ending with start-up."""
+
+import os
+
+import pytest
+from guest import BUILT
+
+from support import VIOLATION, children_of, status_field, wait_for
+from support.editing import split_at
+from syslace.policy.profile_file import load_profile
+
+
+@pytest.fixture
+def requests(tmp_path):
+    os.mkfifo(tmp_path / "requests")
+    (tmp_path / "requests").chmod(0o666)
+    with open(tmp_path / "requests", "r+b", buffering=0) as fifo:
+        yield fifo
+
+
+@pytest.fixture
+def split(tmp_path):
+    def without_mkdir(name, trigger):
+        path = split_at(BUILT / f"{name}.json", tmp_path / "p.json", trigger, without=["mkdir"])
+        return load_profile(path)
+
+    return without_mkdir
+
+
+@pytest.mark.parametrize("arguments", [[], ["detach"]], ids=["foreground", "daemon"])
+def test_a_server_is_untraced_and_confined_once_it_serves(
+    program, launched, requests, logged, arguments, tmp_path
+):
+    binary, profile = program("server")
+    with launched(profile, [binary, *arguments]) as launcher:
+        requests.write(b"m")
+        wait_for((tmp_path / "made-while-serving").exists, "the request", 120)
+        (server,) = wait_for(lambda: len(found := children_of(launcher.pid)) == 1 and found, "one")
+        assert status_field(server, "TracerPid") == "0"
+        requests.write(b"s")
+        assert launcher.wait(60) == VIOLATION
+    assert logged("syscall", "rule", "phase")[-1] == ("getsid", "set", "serving")
+
+
+@pytest.mark.parametrize(
+    ("is_strict", "status", "rule"), [(True, VIOLATION, "set"), (False, 0, "unseen")]
+)
+def test_a_call_that_start_up_did_not_make(
+    program, confined, requests, logged, is_strict, status, rule, tmp_path
+):
+    binary, profile = program("server")
+    (tmp_path / "early").touch()
+    requests.write(b"q")
+    assert confined(profile, [binary], strict_init=is_strict).returncode == status
+    assert logged("syscall", "rule", "phase") == [("mkdir", rule, "init")]
+    assert (tmp_path / "made-early").exists() != is_strict
+
+
+@pytest.mark.parametrize(
+    ("name", "trigger", "way"),
+    [
+        ("announcer", "marker", "marker"),
+        ("announcer", "notify", "sendmsg"),
+        ("ruled", "getsid", "twice"),
+    ],
+)
+def test_start_up_ends_at_the_call(split, confined, logged, name, trigger, way, tmp_path):
+    assert confined(split(name, trigger), [BUILT / name, way]).returncode == VIOLATION
+    assert ((tmp_path / "before").exists(), (tmp_path / "after").exists()) == (True, False)
+    assert logged("syscall", "phase") == [("mkdir", "serving")]
+
+
+def test_a_call_trigger_needs_no_launcher(split, launched, tmp_path):
+    with launched(split("ruled", "mkdir"), [BUILT / "ruled", "asked"], answer_errno=True) as run:
+        assert run.stdout.readline() == "ok\n"
+        (command,) = children_of(run.pid)
+        assert status_field(command, "TracerPid") == "0"
+        run.kill()
+        run.wait()
+        assert run.communicate("m")[0] == "EPERM\n"
+    assert not (tmp_path / "made").exists()
