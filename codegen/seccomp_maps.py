@@ -39,7 +39,10 @@ def needs_help(profile: Profile, program: Program, phase: str) -> bool:
     """Whether a process in that phase can come to a trigger that only a tracer sees."""
     ahead = program.triggers_out_of(phase)
     if program.phases[phase].can_exec:
-        ahead += [t for other in profile.programs if other is not program for t in other.triggers]
+        # After an exec of itself it may stay in `init`, if that is only its whole-program set.
+        is_init_other = profile.mode == "traced" or any(rule.phase for rule in profile.rules)
+        reachable = (other for other in profile.programs if other is not program or is_init_other)
+        ahead += [trigger for other in reachable for trigger in other.triggers]
     return any(map(_is_unseen_by_filter, ahead))
 
 

@@ -108,7 +108,9 @@ class _Packer:
                     self.patches.append((at, self.files[file], offset, file in expected))
             for trigger in program.triggers_out_of(name):
                 place = self._place(trigger.at)
-                self.triggers.append((numbers[trigger.phase], *place, trigger.any_thread))
+                in_plugin = isinstance(trigger.at, Origin) and trigger.at.file not in expected
+                target = numbers[trigger.phase]
+                self.triggers.append((target, *place, trigger.any_thread, in_plugin))
             self.phases.append(
                 (
                     *(self.string(name), len(self.programs)),

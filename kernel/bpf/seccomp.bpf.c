@@ -23,14 +23,15 @@ DECIDE_INLINE void catch_up(const struct seccomp_ebpf_data *context, struct conf
 	    (thread->notice.selectors = thread->passed.selectors & ruled->serializing)) {
 		thread->notice.seen.verdict = VERDICT_SERIALIZE;
 		thread->notice.seen.call.nr = thread->passed.nr;
+		thread->notice.seen.phase = thread->passed.phase;
 		thread->notice.kind = NOTICE_VERDICT;
 		thread->notice.has_text = false;
 		send(&thread->notice);
 	}
 	if (context->events & SECCOMP_EVENT_RESTART && thread->passed.ruled)
-		thread->paid_for = thread->passed;
+		thread->paid_for = thread->notice.seen.call;
 	if (context->events & (NEW_TASK | SECCOMP_EVENT_EXEC))
-		thread->paid_for.ruled = 0;
+		thread->paid_for.ip = 0;
 	if (context->events & SECCOMP_EVENT_EXEC) {
 		thread->flow.previous = NO_ROW;
 		thread->flow.handlers = 0;
@@ -97,9 +98,20 @@ DECIDE_INLINE void apply_origins(struct notice *notice, __u32 row)
 		notice->seen.verdict = VERDICT_ORIGIN;
 }
 
+DECIDE_INLINE bool is_same_call(const struct call *one, const struct call *other)
+{
+	__u64 difference = (one->ip ^ other->ip) | (one->nr ^ other->nr);
+
+#pragma unroll
+	for (int index = 0; index < 6; index++)
+		difference |= one->args[index] ^ other->args[index];
+	barrier_var(difference);
+	return !difference;
+}
+
 DECIDE_INLINE void apply_rules(struct confined_thread *thread, const struct ruled_call *ruled)
 {
-	struct match *call = &thread->passed, *paid_for = &thread->paid_for;
+	const struct match *call = &thread->passed;
 	struct notice *notice = &thread->notice;
 
 	if ((notice->selectors = call->selectors & ruled->denying))
@@ -109,8 +121,8 @@ DECIDE_INLINE void apply_rules(struct confined_thread *thread, const struct rule
 	/* Outside --audit a strange origin is counted, since the launcher may yet pass it. */
 	else if (notice->seen.verdict > VERDICT_UNSEEN || (settings.audit && notice->kind == NOTICE_STRANGE_ORIGIN))
 		return;
-	else if (paid_for->ruled == call->ruled && paid_for->selectors == call->selectors)
-		paid_for->ruled = 0;
+	else if (is_same_call(&thread->paid_for, &notice->seen.call))
+		thread->paid_for.ip = 0;
 	else if ((notice->selectors = spend(ruled, call)))
 		notice->seen.verdict = VERDICT_LIMIT;
 }
@@ -196,7 +208,8 @@ DECIDE_INLINE __u32 judge(const struct confined_process *process, struct confine
 	if (facts->ruled && !call->foreign && call->nr < CALLS_PER_PHASE) {
 		if (!(ruled = item(&ruled_calls, facts->ruled - 1)) || !(paths = bpf_seccomp_storage(&path_findings, 0)))
 			return SECCOMP_FAIL(ENOMEM);
-		thread->passed = (struct match){ selectors_matching(ruled, call, paths), facts->ruled, call->nr };
+		thread->passed = (struct match){ 0, facts->ruled, call->nr, notice->seen.phase };
+		thread->passed.selectors = selectors_matching(ruled, call, paths);
 		barrier();
 		apply_rules(thread, ruled);
 	}

@@ -32,8 +32,8 @@ MAP(times, ARRAY, __u32, __u64);
 
 /* The launcher keeps the rest open. */
 MAP(files, HASH, struct file_key, struct known_file);
-/* Process ID to phase. */
-MAP(announced, HASH, __u32, __u32);
+/* Process ID to that ID and a phase, since an element can pass to another key while it is being read. */
+MAP(announced, HASH, __u32, __u64);
 MAP(lost_notices, ARRAY, __u32, __u64);
 
 struct {

@@ -48,16 +48,19 @@ DECIDE_INLINE __u32 phase_of(const struct confined_process *process)
 /* The launcher announces a phase for each process that it sees start, whether or not it stays to help. */
 DECIDE_INLINE void heed_launcher(struct confined_process *process, bool is_new)
 {
-	__u32 phase = phase_of(process), pid, *next;
+	__u32 phase = phase_of(process), pid;
+	const volatile __u64 *entry;
+	__u64 next;
 	const struct phase_facts *facts = item(&phases, phase);
 
 	if (!facts || !(facts->needs_help || is_new))
 		return;
 	pid = bpf_get_current_pid_tgid() >> 32;
-	if (!(next = bpf_map_lookup_elem(&announced, &pid)))
+	if (!(entry = bpf_map_lookup_elem(&announced, &pid)))
 		return;
-	if (facts->needs_help)
-		move_on(process, phase, *next);
+	next = *entry;
+	if (facts->needs_help && next >> 32 == pid)
+		move_on(process, phase, next);
 	/* Any earlier, this could delete the next announcement. */
 	if ((facts = item(&phases, phase_of(process))) && !facts->needs_help)
 		bpf_map_delete_elem(&announced, &pid);

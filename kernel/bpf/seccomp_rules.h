@@ -5,25 +5,27 @@
 
 #include "seccomp_maps.h"
 
-DECIDE_INLINE __u64 suited_by(const struct ruled_call *ruled, int position, __u64 word)
+/*
+ * At each index the verifier also follows a mispredicted path, and it merges paths only at a branch.
+ * Without the test in this loop they would double at every step.
+ */
+DECIDE_INLINE __u64 narrow(__u64 selectors, const struct ruled_call *ruled, int position, __u32 word)
 {
-	__u64 selectors = ~0ull;
-
 #pragma unroll
-	for (int nibble = 0; nibble < 8; nibble++)
+	for (int nibble = 0; nibble < 8 && selectors; nibble++)
 		selectors &= *(const volatile __u64 *)&ruled->suited[position * 8 + nibble][word >> 4 * nibble & 15];
 	return selectors;
 }
 
-DECIDE_INLINE __u64 selectors_matching(const struct ruled_call *ruled, const struct call *call,
-				       const struct path_finding *paths)
+DECIDE_INLINE __u64 selectors_matching(const struct ruled_call *ruled, const volatile struct call *call,
+				       const volatile struct path_finding *paths)
 {
-	__u64 selectors = suited_by(ruled, 6, paths->may_match) & suited_by(ruled, 7, paths->must_match);
+	__u64 selectors = ~0ull;
 
 #pragma unroll
 	for (int index = 0; index < 6; index++)
-		selectors &= suited_by(ruled, index, call->args[index]);
-	return selectors;
+		selectors = narrow(selectors, ruled, index, call->args[index]);
+	return narrow(narrow(selectors, ruled, 6, paths->may_match), ruled, 7, paths->must_match);
 }
 
 DECIDE_INLINE __u64 *time_of(const struct tally *tally, __u64 ticket)

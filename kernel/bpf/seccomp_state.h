@@ -6,8 +6,7 @@
 #include "refusal.h"
 #include "state.h"
 
-/* For one call in one phase. codegen/rule_tables.py refuses more. */
-#define MAX_SELECTORS 64
+/* For one call in one phase. codegen/ruled_calls.py refuses more, and over 64 selectors. */
 #define MAX_LIMITS 4
 #define MAX_PARTNERS 16
 /* A selector tests the six arguments, and then the two words of a path_finding. */
@@ -120,14 +119,16 @@ struct confined_process {
 /* A call, as far as the user's rules tell it from others. */
 struct match {
 	__u64 selectors;
-	__u32 ruled, nr;
+	__u32 ruled, nr, phase;
 };
 
 struct confined_thread {
 	struct thread_state flow;
 	struct disorder disorder;
-	/* The last call that passed, and one that has been counted and is to be restarted. */
-	struct match passed, paid_for;
+	/* The last call that passed. */
+	struct match passed;
+	/* A call that has been counted and is to be restarted, unless its `ip` is 0. */
+	struct call paid_for;
 	/* The current call, whether or not it comes to be reported. */
 	struct notice notice;
 };

@@ -30,7 +30,7 @@ enum verdict {
 	VERDICT_ARGUMENT,
 	VERDICT_ORIGIN,
 	VERDICT_FLOW,
-	/* Only the supervisor gives these. */
+	/* From the user's rules, and never from decide(). */
 	VERDICT_LIMIT,
 	VERDICT_DENY,
 	VERDICT_SERIALIZE,

@@ -1,12 +1,14 @@
 """Each kind of trigger on seccomp-ebpf, and the launcher's help ending with start-up."""
 
 import os
+from dataclasses import replace
 
 import pytest
 from guest import BUILT
 
 from support import VIOLATION, children_of, status_field, wait_for
 from support.editing import split_at
+from syslace.policy.profile import Trigger
 from syslace.policy.profile_file import load_profile
 
 
@@ -79,3 +81,11 @@ def test_a_call_trigger_needs_no_launcher(split, launched, tmp_path):
         run.wait()
         assert run.communicate("m")[0] == "EPERM\n"
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("any_thread", [False, True])
+def test_letting_go_cuts_no_threads_wait_short(split, confined, any_thread):
+    profile = split("patient", "notify")
+    patient = replace(profile.programs[0], triggers=(Trigger("serving", "notify", any_thread),))
+    result = confined(replace(profile, programs=(patient,)), [BUILT / "patient"])
+    assert (result.returncode, result.stdout) == (0, "untraced\nwoken\n"), result.stderr

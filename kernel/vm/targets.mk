@@ -53,4 +53,4 @@ $(GUEST)/%.bpf.o: %.bpf.c kernel/examples/seccomp_filter.h | kernel-packages
 
 $(GUEST)/%: %.c | kernel-packages
 	@mkdir -p $(@D)
-	gcc -O2 -Wall -Wextra -Werror $< -lbpf -o $@
+	gcc -O2 -D_GNU_SOURCE -Wall -Wextra -Werror $< -lbpf -o $@

@@ -23,7 +23,7 @@ static void announce(pid_t pid, __u32 phase)
 		return;
 	if (phase == NO_PHASE)
 		bpf_map_delete_elem(maps.announced, &pid);
-	else if (bpf_map_update_elem(maps.announced, &pid, &phase, BPF_ANY))
+	else if (bpf_map_update_elem(maps.announced, &pid, &(__u64){ (__u64)pid << 32 | phase }, BPF_ANY))
 		die("the command has over %d processes in start-up, the limit of this back end; run fewer",
 		    MAX_PROCESSES);
 }

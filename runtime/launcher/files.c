@@ -2,21 +2,43 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "plan.h"
+#include "procfs.h"
 #include "ranges.h"
 
 static int files;
 
-/* The inode is 0 if the file is missing. */
+struct search {
+	void *address;
+	struct file_key key;
+};
+
+static void note_key(const struct mapping *mapping, void *context)
+{
+	struct search *search = context;
+
+	if (mapping->start == (unsigned long)search->address)
+		search->key = (struct file_key){ mapping->inode, mapping->device };
+}
+
+/* Zeros if the file cannot be mapped. On overlay and btrfs mounts, stat would give another device. */
 static struct file_key key_now(__u32 file)
 {
-	struct stat status;
+	struct task self = { getpid(), &(struct process){ .maps_fd = -1 }, .next = NULL };
+	struct search search = {};
+	int fd;
 
 	if (plan_file_path(file)[0] != '/')
 		return VDSO_KEY;
-	return stat(plan_file_path(file), &status) ? (struct file_key){} : (struct file_key){ status.st_ino, status.st_dev };
+	fd = open(plan_file_path(file), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	search.address = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	procfs_for_each_mapping(&self, note_key, &search);
+	munmap(search.address, 1);
+	close(fd);
+	return search.key;
 }
 
 /* If the map is full, the filter asks again. */

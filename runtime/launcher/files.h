@@ -5,10 +5,7 @@
 #include "seccomp_state.h"
 
 void files_open(int map);
-/*
- * For an inode that the filter does not know, or that does not fit: an upgrade brings a new one, and on
- * overlay and btrfs mounts stat gives another device. `path` is what /proc calls it, or empty.
- */
+/* For an inode that the filter does not know, or that does not fit. `path` is what /proc calls it, or empty. */
 struct known_file files_recognize(struct file_key key, const char *path);
 
 #endif

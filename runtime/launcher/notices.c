@@ -19,6 +19,7 @@ struct stand_in {
 
 struct search {
 	__u64 address;
+	struct file_key key;
 	char path[PATH_MAX];
 };
 
@@ -59,13 +60,15 @@ static void name_if_inside(const struct mapping *mapping, void *context)
 {
 	struct search *search = context;
 
-	if (search->address >= mapping->start && search->address < mapping->end)
+	/* Another thread may have mapped another file there since. */
+	if (search->address >= mapping->start && search->address < mapping->end &&
+	    mapping->inode == search->key.inode && mapping->device == search->key.device)
 		snprintf(search->path, sizeof(search->path), "%s", mapping->path);
 }
 
 static bool clears_origin(struct stand_in *caller, const struct notice *notice, bool *kills)
 {
-	struct search search = { .address = notice->seen.call.ip - SYSCALL_LENGTH };
+	struct search search = { .address = notice->seen.call.ip - SYSCALL_LENGTH, .key = notice->key };
 	struct violation seen = notice->seen;
 
 	procfs_for_each_mapping(&caller->task, name_if_inside, &search);

@@ -214,27 +214,27 @@ static bool is_tree_gone(void)
 /* Returns 1 after an event, 0 if none is waiting, and -1 when the tree is gone. */
 static int handle_next(void)
 {
+	int changes = WSTOPPED | (backend_stands_alone() ? WCONTINUED : 0), status;
 	siginfo_t info = {};
 	struct task *task;
-	int status;
 
 	if (is_tree_gone())
 		return -1;
 	/* Look first: a thread must lose its mark before its ID is free for a stranger. */
-	if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL))
+	if (waitid(P_ALL, 0, &info, WEXITED | changes | WNOHANG | WNOWAIT | __WALL))
 		return errno == ECHILD ? -1 : 0;
 	if (!info.si_pid)
 		return 0;
-	if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) {
+	if (info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED) {
 		on_end(&info);
 		return 1;
 	}
 	/* Without WEXITED, so that a task killed since the look is not reaped while marked. */
-	if (waitid(P_PID, info.si_pid, &info, WSTOPPED | WNOHANG | __WALL))
+	if (waitid(P_PID, info.si_pid, &info, changes | WNOHANG | __WALL))
 		return 1;
 	task = task_find(info.si_pid);
-	if (info.si_code == CLD_STOPPED && info.si_pid == command && !task)
-		signals_on_command_state(true);
+	if (info.si_pid && info.si_pid == command && !task)
+		signals_on_command_state(info.si_code == CLD_STOPPED);
 	if (info.si_code != CLD_TRAPPED)
 		return 1;
 	status = info.si_status << 8 | 0x7f;

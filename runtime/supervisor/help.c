@@ -6,6 +6,7 @@
 #include "backend.h"
 #include "plan.h"
 #include "procfs.h"
+#include "waits.h"
 
 static bool is_done(const struct process *process)
 {
@@ -30,8 +31,15 @@ void help_announce(const struct process *process)
 bool help_withdraw(struct task *task, int signal)
 {
 	/* A breakpoint that was hit just before it was cleared would kill an untraced thread. */
-	if (!is_done(task->process) || procfs_has_own_signal(task->tid, SIGTRAP) ||
-	    ptrace(PTRACE_DETACH, task->tid, 0, signal))
+	if (!is_done(task->process) || procfs_has_own_signal(task->tid, SIGTRAP))
+		return false;
+	/* Letting go wakes the thread as a signal would. Only at a call's end can the EINTR be undone. */
+	if (task->state->held) {
+		recall(task);
+		return false;
+	}
+	waits_on_signal(task, 0);
+	if (ptrace(PTRACE_DETACH, task->tid, 0, signal))
 		return false;
 	task_destroy(task);
 	return true;

@@ -72,6 +72,12 @@ static __u64 breakpoint_of(const struct task *task, const struct plan_trigger *t
 
 bool phases_needs_calls(const struct task *task)
 {
+	__u32 number = task->process->state->phase;
+	const struct plan_phase *phase = number == NO_PHASE ? NULL : &plan.phases.items[number];
+
+	for (__u32 i = 0; phase && i < phase->triggers; i++)
+		if (plan.triggers.items[phase->first_trigger + i].in_plugin)
+			return true;
 	FOR_EACH_TRIGGER(trigger, task)
 		if (!breakpoint_of(task, trigger))
 			return true;

@@ -80,6 +80,8 @@ struct plan_trigger {
 	__u32 file;
 	__u32 place;
 	__u32 any_thread;
+	/* Any thread may load that file, unload it, and load it elsewhere. */
+	__u32 in_plugin;
 };
 
 /* Instructions `at` and `at + 1` take the low and high half of an address. */
