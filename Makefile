@@ -24,7 +24,7 @@ demo: all
 	@scripts/install-packages $(DEMO_PACKAGES)
 	@scripts/private-network demo/run
 
-reproduce: all
+reproduce: all $(if $(findstring --quick,$(EVAL_FLAGS)),,eval-kernels)
 	@scripts/install-packages $(SERVER_PACKAGES)
 	syslace eval all -o artifacts $(EVAL_FLAGS)
 

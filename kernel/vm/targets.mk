@@ -13,10 +13,17 @@ GUEST_PYTEST := env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TERM=dumb pytest -p no:cach
 # One boot each. The longest comes first.
 BOOTS := boot-tests boot-init
 
-.PHONY: kernel kernel-packages vm vm-packages vm-ready vm-test $(BOOTS)
+.PHONY: eval-kernels kernel kernel-packages vm vm-packages vm-ready vm-test $(BOOTS)
 
 kernel: kernel-packages
 	@kernel/vm/build
+
+# What the evaluation's guests boot. Without the last, one row is skipped.
+eval-kernels: kernel-packages vm-packages
+	@kernel/vm/build lean
+	@kernel/vm/stock 6.1
+	@kernel/vm/stock 6.12
+	-@kernel/vm/stock backports
 
 vm: vm-ready
 	@kernel/vm/run
