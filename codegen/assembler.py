@@ -9,6 +9,7 @@ from typing import NamedTuple
 from syslace.codegen.maps import CALLS_PER_PHASE
 from syslace.policy.profile import Origin
 from syslace.policy.rules import Condition
+from syslace.policy.syscalls import X32_BIT
 
 __all__ = [
     "ALLOW",
@@ -32,7 +33,7 @@ __all__ = [
 LOAD, LOAD_X, _AND, RETURN = 0x20, 0x01, 0x54, 0x06
 JUMP, IF_EQUAL, IF_EQUAL_X, _IF_AT_LEAST, _IF_ANY_BIT = 0x05, 0x15, 0x1D, 0x35, 0x45
 _NUMBER, _ARCH, IP_LOW, IP_HIGH, _ARGUMENTS = 0, 4, 8, 12, 16
-_AUDIT_ARCH_X86_64, _X32_BIT, _SIGN_BIT = 0xC000003E, 0x40000000, 0x80000000
+_AUDIT_ARCH_X86_64, _SIGN_BIT = 0xC000003E, 0x80000000
 _LONGEST_BRANCH = 255
 
 
@@ -56,7 +57,7 @@ def by_number(leaf: Callable[[int], Code], foreign: Instruction) -> Code:
         Instruction(LOAD, _ARCH),
         Instruction(IF_EQUAL, _AUDIT_ARCH_X86_64, if_false=3),
         Instruction(LOAD, _NUMBER),
-        Instruction(_IF_ANY_BIT, _X32_BIT, if_false=2),
+        Instruction(_IF_ANY_BIT, X32_BIT, if_false=2),
         # A negative number has that bit too, and is only a call that does not exist.
         Instruction(_IF_ANY_BIT, _SIGN_BIT, if_true=1),
         foreign,

@@ -50,7 +50,7 @@ def compile_filter(
 ) -> Filter:
     """The calls that `holds` selects go to the supervisor, even if they are allowed."""
     held: dict[str, list[tuple[Condition, ...]]] = {}
-    for syscall, conditions in sorted(set(holds)):
+    for syscall, conditions in sorted({hold[:2] for hold in holds}):
         held.setdefault(syscall, []).append(conditions)
 
     def leaf(number: int) -> Code:
