@@ -63,7 +63,7 @@ def export_maps(
 def _is_in_the_sets(rule: Rule) -> bool:
     """A call that is denied whole is already missing from its phase."""
     is_whole = not any(selector.conditions for _, selector in selectors_of(rule))
-    return isinstance(rule, Deny) and is_whole and not hidden_by([rule])
+    return isinstance(rule, Deny) and rule.path is None and is_whole and not hidden_by([rule])
 
 
 def _split(table: bytes, parts: int) -> list[bytes]:
