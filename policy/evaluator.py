@@ -16,11 +16,11 @@ from syslace.policy.syscalls import (
     OPAQUE_FORMS,
     PROT_EXEC,
     VDSO_FALLBACKS,
+    X32_BIT,
 )
 
 __all__ = ["Ledger", "Request", "Thread", "Verdict", "answers_enosys", "judge"]
 
-_X32_BIT = 0x40000000
 _SIGN_BIT = 0x80000000
 
 
@@ -95,7 +95,7 @@ def answers_enosys(phase: Phase, number: int) -> bool:
 
 def judge(phase: Phase, request: Request, thread: Thread, strict_init: bool = False) -> Verdict:
     number = request.number & 0xFFFFFFFF
-    if not request.native or number & (_X32_BIT | _SIGN_BIT) == _X32_BIT:
+    if not request.native or number & (X32_BIT | _SIGN_BIT) == X32_BIT:
         return Verdict.SET
     if answers_enosys(phase, number):
         return Verdict.ENOSYS

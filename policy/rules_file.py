@@ -26,7 +26,7 @@ _PLAIN = str.maketrans(
 # A path is the only free text, and keeps those characters.
 _PATH = re.compile(
     r"""(?i)\bpath["']?\s*=\s*"""
-    r"""(?:"([^"]*)"|'([^']*)'|[\u201c-\u201e](.*?)[\u201c\u201d]|\u2018(.*)\u2019)"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|[\u201c-\u201e](.*?)[\u201c\u201d]|\u2018(.*)\u2019)"""
 )
 _MAX_LINE = 4096
 

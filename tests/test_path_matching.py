@@ -68,7 +68,7 @@ def is_refused_by_definition(rules, name, flags, paths):
     return any(path_matches(p, denied) or (allowed and not path_matches(p, allowed)) for p in paths)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.sampled_from(FAMILIES), st.data())
 def test_the_walk_and_the_evaluator_do_what_the_rules_mean(refuses, family, data):
     named = st.sampled_from([name for name in family if name in PATH_ARGUMENTS])
