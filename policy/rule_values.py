@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Collection
 
-from syslace.policy.errors import suggestion
+from syslace.policy.located_json import unknown
 
 __all__ = ["RuleFault", "choice", "dump_duration", "duration", "number", "pattern", "shown"]
 
@@ -38,9 +38,7 @@ def choice(text: object, known: Collection[str], what: str) -> str:
     name = text.strip().lower()
     if name in known:
         return name
-    listed = f"use one of: {', '.join(known)}" if len(known) < 10 else "check the spelling"
-    advice = suggestion(name, known) or listed
-    raise RuleFault(f"unknown {what} {shown(text)}; {advice}", text)
+    raise RuleFault(str(unknown(text.strip(), known, what)), text)
 
 
 def shown(value: object) -> str:
