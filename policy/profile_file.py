@@ -36,7 +36,9 @@ from syslace.policy.profile import (
     Trigger,
     parse_place,
 )
-from syslace.policy.rules_form import RuleFault, dump_rules, parse_tables
+from syslace.policy.rule_values import RuleFault
+from syslace.policy.rules_form import dump_rules
+from syslace.policy.rules_parser import parse_tables
 from syslace.policy.storage import write_atomically
 from syslace.policy.syscalls import ARCHITECTURE, NUMBERS
 
