@@ -12,12 +12,12 @@ function filter() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const matches = (text) => words.every((word) => text.includes(word));
   for (const [item, text] of items) item.hidden = !matches(text);
-  for (const section of document.querySelectorAll("section:has(.item)"))
-    section.hidden = !section.querySelector(".item:not([hidden])");
   for (const program of document.querySelectorAll(".program"))
     program.open = words.length > 0 && !!program.querySelector(".item:not([hidden])");
   for (const [map, calls] of heatMaps)
     [...map.children].forEach((row, at) => row.classList.toggle("match", words.length > 0 && matches(calls[at])));
+  for (const section of document.querySelectorAll("section"))
+    section.hidden = words.length > 0 && !section.querySelector(".item:not([hidden]), .match");
   const count = items.filter(([item]) => !item.hidden).length;
   document.getElementById("found").value = words.length ? `${count} found` : "";
 }

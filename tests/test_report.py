@@ -51,6 +51,7 @@ def test_a_search_in_a_dark_page(network, page):
     assert brightness < 0.25
     assert re.findall(r'<tr class="item"><th><code[^>]*>(\w+)', document) == ["execve"]
     assert document.count('class="match"') == 1
+    assert '<section id="transitions">' in document and '<section id="files" hidden' in document
 
 
 def test_show_names_the_same_dangers(page):
