@@ -103,7 +103,7 @@ def _make(recipe: Recipe, mode: str, trace: Trace, rules: Rules, cache: bool) ->
             "record it again, or use --mode hybrid without --trace-arguments"
         )
     with working_on("making the profile"):
-        return apply_rules(assemble(recipe, mode, trace, cache), rules)
+        return apply_rules(assemble(recipe, mode, trace, rules, cache), rules)
 
 
 def _checked_mode(mode: str) -> str:

@@ -13,9 +13,11 @@ from syslace.analyzer.root import Root
 from syslace.pipeline.links import links_among, links_to_libraries
 from syslace.pipeline.program import build_program
 from syslace.pipeline.triggers import describe_trigger, named_triggers
+from syslace.pipeline.user_rules import ruled_program
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile, Program, Recipe, Trigger
 from syslace.policy.progress import working_on
+from syslace.policy.rules import Rules
 from syslace.policy.syscalls import IO_URING
 from syslace.policy.trace import Activity, Trace
 
@@ -38,9 +40,11 @@ def assemble(
     recipe: Recipe,
     mode: str,
     trace: Trace,
+    rules: Rules,
     cache: bool,
     choose_triggers: Callable[[Analysis, Activity], list[Trigger]] | None = None,
 ) -> Profile:
+    """The `rules` only decide what to warn of. The caller applies them."""
     root = Root(recipe.root)
     named = [root.resolve(path) for path in (recipe.binary, *recipe.execs)]
     # The command may only be a wrapper that starts the server.
@@ -74,7 +78,7 @@ def assemble(
         links |= links_to_libraries(analysis.linked, root)
         notes += [*caveats(analysis), *_about_run(path, activity, triggers)]
     links |= links_among([*recipe.execs, *recipe.libraries], files, root)
-    notes += _about_profile(programs, mode, recipe, trace)
+    notes += _about_profile([ruled_program(p, rules) for p in programs], mode, recipe, trace)
     is_traced = any(activity.steps for activity in trace.programs.values())
     for note in dict.fromkeys(notes):
         if note.warning and not (note.settled_by_trace and is_traced):

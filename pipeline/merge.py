@@ -15,7 +15,7 @@ from syslace.pipeline.union import join_programs
 from syslace.pipeline.user_rules import apply_rules
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import MAX_ADDRESS_TRIGGERS, MODES, Origin, Profile, Program, Trigger
-from syslace.policy.rules import join_rules
+from syslace.policy.rules import Rules, join_rules
 from syslace.policy.trace import Activity, Trace
 
 __all__ = ["merge"]
@@ -46,10 +46,10 @@ def merge(profiles: Mapping[str, Profile]) -> Profile:
         recipe,
         links={link: path for profile in inputs for link, path in profile.links.items()},
     )
-    if not all(map(_agree, versions.values())):
-        merged = _analyzed_again(merged, versions)
-    programs = (functools.reduce(join_programs, versions[p.path], p) for p in merged.programs)
     rules = join_rules(*(profile.rules for profile in inputs))
+    if not all(map(_agree, versions.values())):
+        merged = _analyzed_again(merged, versions, rules)
+    programs = (functools.reduce(join_programs, versions[p.path], p) for p in merged.programs)
     for name, profile in profiles.items():
         if set(profile.rules) != set(rules):
             _LOG.warning(f"the rules of every profile apply, and {name} lacked some of them")
@@ -81,7 +81,9 @@ def _agree(programs: Sequence[Program]) -> bool:
     )
 
 
-def _analyzed_again(merged: Profile, versions: Mapping[str, list[Program]]) -> Profile:
+def _analyzed_again(
+    merged: Profile, versions: Mapping[str, list[Program]], rules: Rules
+) -> Profile:
     root = Root(merged.recipe.root)
     if changed := changed_files(merged, root):
         raise SyslaceError(
@@ -96,7 +98,7 @@ def _analyzed_again(merged: Profile, versions: Mapping[str, list[Program]]) -> P
     def all_triggers(analysis: Analysis, _activity: Activity) -> list[Trigger]:
         return _joined_triggers(versions[analysis.linked.executable.path])
 
-    fresh = assemble(merged.recipe, merged.mode, trace, True, all_triggers)
+    fresh = assemble(merged.recipe, merged.mode, trace, rules, True, all_triggers)
     return replace(
         fresh,
         files={**merged.files, **fresh.files},

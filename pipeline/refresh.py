@@ -58,7 +58,7 @@ def rebuild(
         program = earlier.get(analysis.linked.executable.path)
         return _carried(analysis, program, changed, recipe.serving_at) if program else []
 
-    fresh = assemble(recipe, mode, trace, cache, carry_over)
+    fresh = assemble(recipe, mode, trace, profile.rules, cache, carry_over)
     programs = tuple(
         join_programs(new, old)
         if (old := earlier.get(new.path)) and changed.isdisjoint(files_of(old))

@@ -164,3 +164,10 @@ def test_a_program_that_can_exec_gets_a_warning_until_one_is_named(tmp_path):
     warnings, _, allowed = warnings_for("/usr/bin/env", tmp_path, "--exec", "/usr/bin/cat")
     assert "warning" not in warnings
     assert "copy_file_range" in allowed
+
+
+@pytest.mark.parametrize(("terms", "warns"), [("", False), ('path = "/usr/bin/id"', True)])
+def test_a_rule_that_denies_every_exec_ends_that_warning(tmp_path, terms, warns):
+    (tmp_path / "rules").write_text(f'[[deny]]\nsyscall = "execve"\n{terms}')
+    warnings, _, _ = warnings_for("/usr/bin/env", tmp_path, "--rules", tmp_path / "rules")
+    assert ("can start other programs" in warnings) == warns
