@@ -4,6 +4,7 @@ from syslace.cli.markup import Html, table, tag
 from syslace.codegen.launchers import BUBBLEWRAP, SYSTEMD, container_runtime
 from syslace.codegen.stateless import Settings, stateless
 from syslace.policy.profile import Profile
+from syslace.runtime.backends import takes_rules
 from syslace.runtime.filters import choose_filters
 from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP, SECCOMP_EBPF, Options
 from syslace.runtime.protection import Level, Shortfall, shortfalls
@@ -23,7 +24,8 @@ _RUNS = {
 def enforcement(profile: Profile) -> list[Html]:
     used = {*_IN_EVERY_PROFILE, *(rule.kind for rule in profile.rules)}
     used |= {"io_uring"} if opens_io_uring(profile) else set()
-    runs = [shortfalls(profile, choose_filters(profile, o), o) for o in _RUNS.values()]
+    able = {title: o for title, o in _RUNS.items() if takes_rules(o.backend, profile.rules)}
+    runs = [shortfalls(profile, choose_filters(profile, o), o) for o in able.values()]
     rows = (
         tag("tr.item", tag("th", kind), (_cell([s for s in run if s.kind == kind]) for run in runs))
         for kind in RULE_KINDS
@@ -42,7 +44,8 @@ def enforcement(profile: Profile) -> list[Html]:
         )
         for name, made in exports.items()
     )
-    return [table(["Rule", *_RUNS], rows), tag("div.cards", cards)]
+    notes = [tag("p.note", f"{title} refuses these rules.") for title in _RUNS if title not in able]
+    return [table(["Rule", *able], rows), *notes, tag("div.cards", cards)]
 
 
 def _cell(found: list[Shortfall]) -> Html:

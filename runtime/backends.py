@@ -14,13 +14,17 @@ from syslace.policy.rules_form import describe_rule
 from syslace.runtime.kernel_calls import make_call
 from syslace.runtime.options import EBPF, SECCOMP, SECCOMP_EBPF
 
-__all__ = ["NATIVE", "choose_backend", "find_supervisor"]
+__all__ = ["NATIVE", "choose_backend", "find_supervisor", "takes_rules"]
 
 NATIVE = Path(__file__).with_name("native")
 
 _SET_MODE_FILTER, _FLAG_EXTENDED = 1, 1 << 30
 _PROG_LOAD, _PROG_TYPE_SECCOMP = 5, 62
 _RETURN_ZERO = struct.pack("<QQ", 0xB7, 0x95)
+
+
+def takes_rules(backend: str, rules: Rules) -> bool:
+    return rules_fit(rules) if backend == SECCOMP_EBPF else not any(map(has_path, rules))
 
 
 def choose_backend(

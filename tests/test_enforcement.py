@@ -203,16 +203,9 @@ def test_run_says_what_is_less_than_prevented(visit, backend):
     assert ("keeps root" in line) == (os.geteuid() == 0)
 
 
-@pytest.mark.parametrize(
-    ("backend_name", "options", "cause"),
-    [
-        ("seccomp", ["--audit", "--require", "set"], "set is not enforced"),
-        ("seccomp-ebpf", [], "patched kernel"),
-    ],
-)
-def test_run_does_not_start_with_less_than_was_asked(visit, backend_name, options, cause):
-    result = visit(RETURN, backend_name, *options)
-    assert_one_line_error(result, cause, status=FAILED)
+def test_run_does_not_start_with_less_than_was_asked(visit):
+    result = visit(RETURN, "seccomp", "--audit", "--require", "set")
+    assert_one_line_error(result, "set is not enforced", status=FAILED)
     assert result.stdout == ""
 
 

@@ -1,0 +1,62 @@
+"""What only seccomp-ebpf can do starts nothing on a stock kernel. kernel/tests has the rest."""
+
+import shutil
+
+import pytest
+
+from support import FAILED, SYSLACE, assert_one_line_error, generate, succeed, syslace
+from syslace.policy.rules import Condition, Deny, Limit, Serialize
+from syslace.runtime import backends
+
+PATH_RULE = '[[deny]]\nsyscall = "mkdir"\npath = "/etc/*"\n'
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["p.json", "--backend", "seccomp-ebpf"], "lacks the patches"),
+        (["--filter", "rules"], "lacks the patches"),
+        (["p.json", "--rules", "rules"], "cannot read a path without a race"),
+        (["p.json", "--rules", "rules", "--backend", "ebpf"], "cannot read a path without a race"),
+        (["p.json", "--filter", "rules", "--backend", "seccomp"], "--filter needs"),
+        (["--filter", "rules", "--audit"], "--audit has no effect"),
+        ([], "name a PROFILE"),
+        (["p.json", "--stats", "./p.json"], "would write over p.json"),
+    ],
+)
+def test_nothing_starts(program, options, cause, tmp_path):
+    binary, profile = program("ruled.c")
+    shutil.copy(profile, tmp_path / "p.json")
+    (tmp_path / "rules").write_text(PATH_RULE)
+    result = syslace("run", *options, "--", binary, "once", cwd=tmp_path)
+    assert_one_line_error(result, cause, status=FAILED)
+    assert not (tmp_path / "made").exists()
+    assert (tmp_path / "p.json").read_bytes() == profile.read_bytes()
+
+
+def denials(count):
+    return tuple(Deny("mkdir", (Condition(1, 0o777, mode),)) for mode in range(count))
+
+
+@pytest.mark.parametrize(
+    ("rules", "chosen"),
+    [
+        (denials(64), "seccomp-ebpf"),
+        (denials(65), "seccomp"),
+        (tuple(Limit("mkdir", count) for count in range(5)), "seccomp"),
+        ((Serialize(("getpid", "read", "write", "open", "chown")),), "seccomp"),
+    ],
+    ids=["64 rules", "65 rules", "5 limits", "17 partners"],
+)
+def test_auto_takes_the_patched_kernel_unless_the_rules_do_not_fit(rules, chosen, monkeypatch):
+    monkeypatch.setattr(backends, "_has_seccomp_ebpf", lambda: True)
+    assert backends.choose_backend("auto", (), rules, has_own_filter=False) == chosen
+
+
+def test_the_report_credits_no_other_back_end_with_a_path_rule(program, tmp_path):
+    (tmp_path / "rules").write_text(PATH_RULE)
+    profile = generate(program("ruled.c")[0], tmp_path / "p.json", "--rules", tmp_path / "rules")
+    succeed(SYSLACE, "report", profile, "-o", tmp_path / "page")
+    page = (tmp_path / "page").read_text()
+    assert (">seccomp-ebpf</th>" in page, ">ebpf</th>" in page) == (True, False)
+    assert ">ebpf refuses these rules" in page
