@@ -11,6 +11,7 @@
 
 #include "backend.h"
 #include "ebpf_checkers.h"
+#include "ebpf_lsm.h"
 #include "ebpf_tables.h"
 #include "message.h"
 #include "plan.h"
@@ -105,6 +106,7 @@ void backend_open(void (*on_violation)(const struct violation *))
 		.events_fd = ring_buffer__epoll_fd(reports),
 	};
 	shared = share(".bss", sizeof(*shared));
+	statistics.lsm_hooks = ebpf_lsm_attach(filter, backend.prevents);
 	attach("check_call");
 	attach("note_signal");
 	if (prctl(PR_GET_SECCOMP))
