@@ -1,0 +1,64 @@
+"""Both stock back ends keep the promises of docs/enforcement.md, and nginx serves under them."""
+
+import re
+import shutil
+import subprocess
+from functools import partial
+
+import pytest
+import test_protection
+
+from support import REPOSITORY, SYSLACE, execute, read_log, started, succeed, wait_for
+from support.supervisor import planned
+from syslace.policy.profile_file import load_profile
+from syslace.runtime.options import Options
+
+USERS = {"root": {}, "nobody": {"user": 65534, "group": 65534, "extra_groups": []}}
+COLUMNS = {
+    "root": ("seccomp", "seccomp --require flow", "ebpf"),
+    "nobody": ("seccomp", "seccomp --require flow"),
+}
+CELLS = [(u, *cell) for u in USERS for cell in test_protection.CELLS if cell[1] in COLUMNS[u]]
+
+
+@pytest.mark.parametrize(("user", "row", "column", "promise"), CELLS)
+def test_a_cell_says_what_happens(built, user, row, column, promise, tmp_path, monkeypatch):
+    monkeypatch.setattr(test_protection, "execute", partial(execute, **USERS[user]))
+    monkeypatch.setattr(test_protection, "uses_lsm_hooks", lambda: True)
+    test_protection.test_a_cell_says_what_happens(
+        lambda _: (built / "ruled", built / "ruled.json"), row, column, promise, tmp_path
+    )
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    (tmp_path / "index.html").write_text("hello")
+    shutil.copy(REPOSITORY / "demo/demo.conf", tmp_path)
+    return ["/usr/sbin/nginx", "-e", "stderr", "-p", tmp_path, "-c", "demo.conf"]
+
+
+def serve(command, site, **keywords):
+    """Returns what the server and its supervisor said."""
+    with started(*command, stderr=subprocess.PIPE, cwd=site, **keywords) as run:
+        wait_for(lambda: (site / "nginx.pid").exists() or run.poll() is not None, "nginx", 300)
+        report = succeed("ab", "-n", "200", "-c", "4", "http://127.0.0.1:8080/").stdout
+        run.terminate()
+        messages = run.communicate(timeout=60)[1]
+    assert re.search(r"Complete requests: +200\nFailed requests: +0\nTotal", report), report
+    # The traced start-up was another user's, on another kernel.
+    violations = [entry for entry in read_log(site / "log") if entry["rule"] != "unseen"]
+    assert (run.returncode, violations) == (0, []), messages
+    return messages
+
+
+def test_nginx_serves_on_ebpf(built, nginx, tmp_path):
+    options = ["--backend", "ebpf", "--log", "log", "--on-stale", "stop"]
+    messages = serve([SYSLACE, "run", built / "nginx.json", *options, "--", *nginx], tmp_path)
+    assert "flow is detected, not always prevented" in messages
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_nginx_serves_on_seccomp(built, nginx, user, tmp_path):
+    profile = load_profile(built / "nginx.json")
+    with planned(profile, Options(log="log"), nginx) as (words, plan):
+        serve(words, tmp_path, **plan, **USERS[user])
