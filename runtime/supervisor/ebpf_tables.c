@@ -1,12 +1,20 @@
 #include "ebpf_tables.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "plan.h"
 
 /* Each update of an outer map waits for an RCU grace period, and a batch waits once. */
 #define BATCH 512
+/* Before Linux 6.8 it waits for each entry, so slices of it wait side by side. */
+#define QUICK_BATCHES_SINCE "6.8"
+#define SLICE 4
+#define SLICE_STACK (64 << 10)
 #define WORDS (CALLS_PER_PHASE / 64)
 
 struct batch {
@@ -16,14 +24,57 @@ struct batch {
 	int inners[BATCH];
 };
 
+struct slice {
+	const struct batch *batch;
+	__u32 first, count;
+	pthread_t thread;
+	bool has_thread;
+	int error;
+};
+
+static void *update(void *argument)
+{
+	struct slice *slice = argument;
+	const struct batch *batch = slice->batch;
+
+	if (bpf_map_update_batch(batch->outer, batch->rows + slice->first, batch->inners + slice->first,
+				 &slice->count, NULL))
+		slice->error = errno;
+	return NULL;
+}
+
+static __u32 slice_length(void)
+{
+	struct utsname kernel;
+
+	return !uname(&kernel) && strverscmp(kernel.release, QUICK_BATCHES_SINCE) < 0 ? SLICE : BATCH;
+}
+
 static int flush(struct batch *batch)
 {
-	__u32 count = batch->count;
-	int failed = count && bpf_map_update_batch(batch->outer, batch->rows, batch->inners, &count, NULL);
+	struct slice slices[BATCH / SLICE], *slice = slices;
+	__u32 length = slice_length();
+	pthread_attr_t small;
+	int error = 0;
 
-	while (!failed && batch->count)
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, SLICE_STACK);
+	for (__u32 first = 0; first < batch->count; first += length, slice++) {
+		bool is_last = first + length >= batch->count;
+
+		*slice = (struct slice){ .batch = batch, .first = first, .count = is_last ? batch->count - first : length };
+		slice->has_thread = !is_last && !pthread_create(&slice->thread, &small, update, slice);
+		if (!slice->has_thread)
+			update(slice);
+	}
+	for (const struct slice *each = slices; each < slice; each++) {
+		if (each->has_thread)
+			pthread_join(each->thread, NULL);
+		error = error ?: each->error;
+	}
+	while (batch->count)
 		close(batch->inners[--batch->count]);
-	return failed;
+	return errno = error;
 }
 
 static int add_inner(struct batch *batch, __u32 row, int inner)
