@@ -1,6 +1,5 @@
 """These tests run as root in Debian's stock kernels: see `make vm-test`."""
 
-import shutil
 import socket
 import tempfile
 from pathlib import Path
@@ -8,9 +7,6 @@ from pathlib import Path
 import pytest
 
 from support import REPOSITORY
-from syslace.runtime import launch
-
-PREPARED = REPOSITORY / "build/guest/stock"
 
 
 def pytest_sessionstart():
@@ -26,15 +22,7 @@ def tmp_path():
     return folder
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="session")
 def built():
-    """What `prepare` made, and the supervisors, where any user can reach them."""
-    folder = Path(tempfile.mkdtemp())
-    for source in (PREPARED, launch._NATIVE):
-        shutil.copytree(source, folder, dirs_exist_ok=True)
-    for path in (folder, *folder.iterdir()):
-        path.chmod(0o755)
-    profile = folder / "ruled.json"
-    profile.write_text(profile.read_text().replace(str(PREPARED), str(folder)))
-    launch._NATIVE = folder
-    return folder
+    """What `prepare` made."""
+    return REPOSITORY / "build/guest/stock"

@@ -14,17 +14,28 @@ from syslace.policy.profile_file import load_profile
 from syslace.runtime.options import Options
 
 USERS = {"root": {}, "nobody": {"user": 65534, "group": 65534, "extra_groups": []}}
-COLUMNS = {
-    "root": ("seccomp", "seccomp --require flow", "ebpf"),
-    "nobody": ("seccomp", "seccomp --require flow"),
-}
-CELLS = [(u, *cell) for u in USERS for cell in test_protection.CELLS if cell[1] in COLUMNS[u]]
+RUNS = [
+    *((user, column) for user in USERS for column in ("seccomp", "seccomp --require flow")),
+    ("root", "ebpf"),
+]
+CELLS = [
+    (user, *cell, has_hooks)
+    for user, column in RUNS
+    for cell in test_protection.CELLS
+    if cell[1] == column
+    # Hooks are slow to detach, and change only what is detected.
+    for has_hooks in {False, cell[2] == "detected"}
+]
 
 
-@pytest.mark.parametrize(("user", "row", "column", "promise"), CELLS)
-def test_a_cell_says_what_happens(built, user, row, column, promise, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("user", "row", "column", "promise", "has_hooks"), CELLS)
+def test_a_cell_says_what_happens(
+    built, user, row, column, promise, has_hooks, tmp_path, monkeypatch
+):
+    if not has_hooks:
+        monkeypatch.setenv("SYSLACE_NO_LSM", "1")
     monkeypatch.setattr(test_protection, "execute", partial(execute, **USERS[user]))
-    monkeypatch.setattr(test_protection, "uses_lsm_hooks", lambda: True)
+    monkeypatch.setattr(test_protection, "uses_lsm_hooks", lambda: has_hooks)
     test_protection.test_a_cell_says_what_happens(
         lambda _: (built / "ruled", built / "ruled.json"), row, column, promise, tmp_path
     )
