@@ -3,11 +3,11 @@
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from syslace.eval.baselines import Baselines
+from syslace.eval.cores import SERVER, pinned
 from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.loads import Load
@@ -16,14 +16,7 @@ from syslace.eval.plots import ratio_bars
 from syslace.eval.product import LOG_NAME, SYSLACE, confined, learn_server, working_backends
 from syslace.eval.report import Report, Row
 from syslace.eval.site import Failure
-from syslace.eval.throughput import (
-    SERVER,
-    compared,
-    interleave,
-    measure_loads,
-    pinned,
-    usable_loads,
-)
+from syslace.eval.throughput import Measure, compared, interleave, measure_loads
 from syslace.runtime.options import EBPF
 
 __all__ = ["run", "tabulate"]
@@ -43,47 +36,38 @@ _NOTE = (
 def run(settings: Settings) -> Report:
     report = Report("The Draco cache (the paper's section 7.3.3)", _COLUMNS, notes=[_NOTE])
     servers = settings.servers(report) if EBPF in working_backends(report) else []
-    steps = len(servers) * 2 * settings.rounds
-    with tempfile.TemporaryDirectory() as name, settings.journal("draco", steps) as journal:
-        baselines = Baselines(Path(name))
+    with settings.journal("draco", len(servers) * 2 * settings.rounds) as journal:
+        prepare = partial(_prepared, settings.seconds)
         for server in servers:
-            with contextlib.ExitStack() as stack:
-                loads = usable_loads(server, report)[-1:]
-                prepare = partial(_prepare, server, loads, settings.seconds, baselines, stack)
-                interleave(server, (_WITHOUT, _WITH), settings.rounds, journal, report, prepare)
+            interleave(server, (_WITHOUT, _WITH), settings.rounds, journal, report, prepare)
     return report
 
 
-def _prepare(
-    server: Server,
-    loads: Sequence[Load],
-    seconds: int,
-    baselines: Baselines,
-    stack: contextlib.ExitStack,
-) -> Callable[[str], list[Row]]:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    profile = learn_server(server, folder / "profile.json", "--trace-arguments").path
-    site, command = stack.enter_context(server.prepared())
-    # The paper's dry run: the same start, load and stop, whose arguments are all allowed.
-    for _ in ("first start", "restart"):
-        with pinned(SERVER), confined(server, site, command, profile, "--audit") as instance:
-            measure_loads(server, instance, loads, 1)
-            server.stop(instance)
-        site.tool(*SYSLACE, "refresh", profile, "--trace", LOG_NAME)
-    subject, stats = Subject(server, site, command, profile, baselines), folder / "stats.json"
+@contextlib.contextmanager
+def _prepared(seconds: int, server: Server, loads: Sequence[Load]) -> Iterator[Measure]:
+    # The last load is the one that measures throughput.
+    loads = loads[-1:]
+    with tempfile.TemporaryDirectory() as folder:
+        profile = learn_server(server, Path(folder, "profile.json"), "--trace-arguments").path
+        with server.prepared() as (site, command):
+            # The paper's dry run: the same start, load and stop, whose arguments are all allowed.
+            for _ in ("first start", "restart"):
+                with pinned(SERVER), confined(server, site, command, profile, "--audit") as running:
+                    measure_loads(server, running, loads, 1)
+                    server.stop(running)
+                site.tool(*SYSLACE, "refresh", profile, "--trace", LOG_NAME)
+            yield partial(_measure, Subject(server, site, command, profile), loads, seconds)
 
-    def measure(variant: str) -> list[Row]:
-        options = [f"--stats={stats}", *["--no-argument-cache"] * (variant == _WITHOUT)]
-        with subject.under(EBPF, *options) as instance:
-            samples = measure_loads(server, instance, loads, seconds)
-        counts = json.loads(stats.read_text())
-        if bool(counts["cache_hits"]) != (variant == _WITH):
-            raise Failure(f"the cache had {counts['cache_hits']} hits")
-        return [
-            {**s, "hits": counts["cache_hits"], "misses": counts["cache_misses"]} for s in samples
-        ]
 
-    return measure
+def _measure(subject: Subject, loads: Sequence[Load], seconds: int, variant: str) -> list[Row]:
+    stats = subject.profile.with_name("stats.json")
+    options = [f"--stats={stats}", *["--no-argument-cache"] * (variant == _WITHOUT)]
+    with subject.under_syslace(EBPF, *options) as instance:
+        samples = measure_loads(subject.server, instance, loads, seconds)
+    counts = json.loads(stats.read_text())
+    if bool(counts["cache_hits"]) != (variant == _WITH):
+        raise Failure(f"the cache had {counts['cache_hits']} hits")
+    return [{**s, "hits": counts["cache_hits"], "misses": counts["cache_misses"]} for s in samples]
 
 
 def tabulate(report: Report) -> None:

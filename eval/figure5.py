@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from syslace.eval.mechanisms import BASELINES, NO_FILTER, Subject
 from syslace.eval.plots import ratio_bars
 from syslace.eval.product import learn_server, server_program, working_backends
 from syslace.eval.report import Report, Row
-from syslace.eval.throughput import compared, interleave, measure_loads, usable_loads
+from syslace.eval.throughput import Measure, compared, interleave, measure_loads
 from syslace.policy.profile_file import load_profile
 
 __all__ = ["run", "tabulate"]
@@ -43,37 +43,30 @@ def run(settings: Settings) -> Report:
     if settings.profile is not None:
         for server in servers:
             server_program(server, load_profile(settings.profile))
-    variants = [NO_FILTER, *BASELINES, *working_backends(report)]
-    steps = len(servers) * len(variants) * settings.rounds
-    with tempfile.TemporaryDirectory() as name, settings.journal("servers", steps) as journal:
-        baselines = Baselines(Path(name))
+    variants = [*BASELINES, *working_backends(report)]
+    with settings.journal("servers", len(servers) * len(variants) * settings.rounds) as journal:
+        prepare = partial(_prepared, settings)
         for server in servers:
-            with contextlib.ExitStack() as stack:
-                loads = usable_loads(server, report)
-                prepare = partial(_prepare, server, loads, settings, baselines, stack)
-                interleave(server, variants, settings.rounds, journal, report, prepare)
+            interleave(server, variants, settings.rounds, journal, report, prepare)
     return report
 
 
-def _prepare(
-    server: Server,
-    loads: Sequence[Load],
-    settings: Settings,
-    baselines: Baselines,
-    stack: contextlib.ExitStack,
-) -> Callable[[str], list[Row]]:
-    profile = settings.profile
-    if profile is None:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        profile = learn_server(server, Path(folder, "profile.json")).path
-    site, command = stack.enter_context(server.prepared())
-    subject = Subject(server, site, command, profile.absolute(), baselines)
-
+@contextlib.contextmanager
+def _prepared(settings: Settings, server: Server, loads: Sequence[Load]) -> Iterator[Measure]:
     def measure(variant: str) -> list[Row]:
-        with subject.under(variant) as instance:
+        with (
+            subject.under_baseline(variant, baselines)
+            if variant in BASELINES
+            else subject.under_syslace(variant)
+        ) as instance:
             return measure_loads(server, instance, loads, settings.seconds)
 
-    return measure
+    with tempfile.TemporaryDirectory() as folder:
+        baselines = Baselines(Path(folder))
+        profile = settings.profile or learn_server(server, Path(folder, "profile.json")).path
+        with server.prepared() as (site, command):
+            subject = Subject(server, site, command, profile.absolute())
+            yield measure
 
 
 def tabulate(report: Report) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from syslace.eval.compiled import build_program, compile_program
+from syslace.eval.cores import SERVER, pinned
 from syslace.eval.experiments import Settings
 from syslace.eval.instance import expect
 from syslace.eval.mechanisms import holds_bpf_link
@@ -15,7 +16,6 @@ from syslace.eval.product import SYSLACE, working_backends
 from syslace.eval.ratios import by_round, paired_ratio, rotated
 from syslace.eval.report import Report
 from syslace.eval.site import Site
-from syslace.eval.throughput import SERVER, pinned
 from syslace.runtime.options import EBPF
 from syslace.runtime.rings import kernel_filters_rings
 

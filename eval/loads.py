@@ -41,6 +41,8 @@ class Load(NamedTuple):
     command: Callable[[int], list[str]]
     parse: Callable[[str], Result]
     fallback: "Load | None" = None
+    # How long it stays after the load has ended.
+    idle_seconds: int = 0
 
     @property
     def name(self) -> str:
@@ -124,7 +126,7 @@ def redis_benchmark(port: int) -> Load:
     def command(seconds: int) -> list[str]:
         # It takes no time limit. With --threads it would round its run time up to 250 ms.
         options = ("-h", _HOST, "-p", str(port), "-c", "50", "-t", "set,get", "--csv")
-        return ["redis-benchmark", *options, "-n", str(seconds * 40_000)]
+        return ["redis-benchmark", *options, "-n", str(seconds * 25_000)]
 
     return Load("redis-benchmark", "redis-tools", command, parse)
 
@@ -139,7 +141,7 @@ def memcaslap(port: int) -> Load:
         timing = ("-t", f"{seconds}s", "-S", f"{seconds}s")
         return ["memcaslap", "-s", f"{_HOST}:{port}", "-T", "1", "-c", "40", "-X", "32", *timing]
 
-    return Load("memcaslap", "libmemcached-tools", command, parse)
+    return Load("memcaslap", "libmemcached-tools", command, parse, idle_seconds=1)
 
 
 def dnseval(servers_file: str, name: str) -> Load:

@@ -20,8 +20,8 @@ from syslace.tracer.procfs import status_field
 
 __all__ = ["BASELINES", "NO_FILTER", "Subject", "holds_bpf_link"]
 
-NO_FILTER = "no filter"
-_STACKED, _NOTIFIER, _HYBRID = BASELINES = ("stacked cBPF", "notifier", "hybrid")
+BASELINES = ("no filter", "stacked cBPF", "notifier", "hybrid")
+NO_FILTER, _STACKED, _NOTIFIER, _HYBRID = BASELINES
 # More than an idle server makes, and fewer than any load causes.
 _LEAST_NOTIFICATIONS = 1000
 
@@ -33,22 +33,18 @@ def holds_bpf_link(pid: int) -> bool:
 
 @dataclass(frozen=True)
 class Subject:
-    """A server that is ready to start, and its profile."""
+    """A server that is ready to start, and its profile.
+
+    Each way to run it raises Failure if the mechanism was idle, or denied anything.
+    """
 
     server: Server
     site: Site
     command: Sequence[str]
     profile: Path
-    baselines: Baselines
-
-    def under(self, mechanism: str, *options: str) -> contextlib.AbstractContextManager[Instance]:
-        """The running server. Failure is raised if the mechanism was idle, or denied anything."""
-        if mechanism == NO_FILTER or mechanism in BASELINES:
-            return self._under_baseline(mechanism)
-        return self._under_syslace(mechanism, options)
 
     @contextlib.contextmanager
-    def _under_syslace(self, backend: str, options: Sequence[str]) -> Iterator[Instance]:
+    def under_syslace(self, backend: str, *options: str) -> Iterator[Instance]:
         words = ("--backend", backend, *options)
         try:
             with confined(self.server, self.site, self.command, self.profile, *words) as instance:
@@ -60,7 +56,7 @@ class Subject:
             check_log(self.site)
 
     @contextlib.contextmanager
-    def _under_baseline(self, mechanism: str) -> Iterator[Instance]:
+    def under_baseline(self, mechanism: str, baselines: Baselines) -> Iterator[Instance]:
         everything, later, common = self._sets()
         # A second filter cannot be put into an unchanged server, so it is there from the start and
         # allows start-up too. It costs the same.
@@ -71,10 +67,8 @@ class Subject:
             _NOTIFIER: [compile_list([], ALLOW, NOTIFY)],
             _HYBRID: [compile_list(common, ALLOW, NOTIFY), allow_list],
         }[mechanism]
-        agent = (
-            self.baselines.agent(everything, later) if mechanism in (_NOTIFIER, _HYBRID) else None
-        )
-        launcher = self.baselines.launcher(filters, agent)
+        agent = baselines.agent(everything, later) if mechanism in (_NOTIFIER, _HYBRID) else None
+        launcher = baselines.launcher(filters, agent)
         with self.server.running(self.site, self.command, launcher) as instance:
             if agent is not None:
                 agent.end_start_up()

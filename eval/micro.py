@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from syslace.eval.baselines import Baselines
+from syslace.eval.cores import SERVER, pinned
 from syslace.eval.experiments import Settings
 from syslace.eval.libseccomp import ALLOW, DENY, NOTIFY, compile_list, past_the_bitmap
 from syslace.eval.plots import grouped_bars
@@ -16,7 +17,6 @@ from syslace.eval.product import working_backends
 from syslace.eval.ratios import by_round, paired_ratio, rotated
 from syslace.eval.report import Report
 from syslace.eval.site import Failure
-from syslace.eval.throughput import SERVER, pinned
 from syslace.eval.timed_call import build, time_call, under_syslace
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile_file import load_profile

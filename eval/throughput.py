@@ -1,14 +1,13 @@
-"""Interleaved runs of a server's loads, with the server and the load on cores of their own."""
+"""Interleaved runs of the servers' loads under several variants, and the ratios between them."""
 
 import contextlib
 import logging
-import os
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any
 
+from syslace.eval.cores import LOAD, SERVER, pinned
 from syslace.eval.definition import Server
 from syslace.eval.instance import Instance
 from syslace.eval.journal import Journal
@@ -19,36 +18,13 @@ from syslace.eval.report import Report, Row
 from syslace.eval.site import Failure
 from syslace.tracer.procfs import processor_seconds
 
-__all__ = ["LOAD", "SERVER", "compared", "interleave", "measure_loads", "pinned", "usable_loads"]
+__all__ = ["Measure", "compared", "interleave", "measure_loads"]
 
 _LOG = logging.getLogger("syslace")
-SERVER, LOAD = "server", "load"
-_ALL_CORES = sorted(os.sched_getaffinity(0))
-# memcaslap moves itself to the first core, so the load gets the first half.
-_HALF = max(len(_ALL_CORES) // 2, 1)
-_CORES = {LOAD: _ALL_CORES[:_HALF], SERVER: _ALL_CORES[_HALF:] or _ALL_CORES}
 
-
-@contextlib.contextmanager
-def pinned(role: str) -> Iterator[None]:
-    """Whatever is started in here stays on that role's cores."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, _CORES[role])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
-
-
-def usable_loads(server: Server, report: Report) -> list[Load]:
-    usable = []
-    for wanted in server.loads:
-        load = wanted if wanted.is_installed() else wanted.fallback or wanted
-        if load.is_installed():
-            usable.append(load)
-        else:
-            report.skip(f"{server.name} under {load.name}", f"run: apt-get install {load.package}")
-    return usable
+# Starts the server under a variant, and returns a sample for each load.
+Measure = Callable[[str], list[Row]]
+_Prepare = Callable[[Server, Sequence[Load]], contextlib.AbstractContextManager[Measure]]
 
 
 def measure_loads(
@@ -61,7 +37,8 @@ def measure_loads(
         for load in loads:
             start, before = time.monotonic(), _work(instance)
             result = load.run(instance.site, seconds)
-            busy = (_work(instance) - before) / (time.monotonic() - start) / len(_CORES[SERVER])
+            loaded = time.monotonic() - start - load.idle_seconds
+            busy = (_work(instance) - before) / loaded / len(SERVER)
             samples.append({"tool": load.name, **result._asdict(), "server_busy": round(busy, 3)})
         server.wait_for_answer(instance)
     return samples
@@ -79,11 +56,12 @@ def interleave(
     rounds: int,
     journal: Journal,
     report: Report,
-    prepare: Callable[[], Callable[[str], list[Row]]],
+    prepare: _Prepare,
 ) -> None:
     """Add each variant's samples for each round. `prepare` runs only if one has to be measured."""
     _LOG.info(f"measuring {server.name}")
-    prepared = cache(prepare)
+    loads, stack = _usable_loads(server, report), contextlib.ExitStack()
+    prepared = cache(lambda: stack.enter_context(prepare(server, loads)))
     broken: set[str] = set()
 
     def measure(variant: str) -> list[Row]:
@@ -96,19 +74,31 @@ def interleave(
         with pinned(SERVER):
             return run(variant)
 
-    for turn in range(rounds):
-        for variant in (v for v in rotated(variants, turn) if v not in broken):
-            key = f"{server.name}, {variant}, round {turn + 1}"
-            try:
-                samples = journal.step(key, partial(measure, variant))
-            except (Failure, OSError) as failure:
-                report.fail(key, failure)
-                continue
-            labels = {"server": server.name, "variant": variant, "round": turn}
-            report.samples += [{**labels, **sample} for sample in samples]
+    with stack:
+        for turn in range(rounds):
+            for variant in (v for v in rotated(variants, turn) if v not in broken):
+                key = f"{server.name}, {variant}, round {turn + 1}"
+                try:
+                    samples = journal.step(key, partial(measure, variant))
+                except (Failure, OSError) as failure:
+                    report.fail(key, failure)
+                    continue
+                labels = {"server": server.name, "variant": variant, "round": turn}
+                report.samples += [{**labels, **sample} for sample in samples]
 
 
-def compared(samples: Sequence[Mapping[str, Any]], baseline: str) -> Iterator[dict[str, object]]:
+def _usable_loads(server: Server, report: Report) -> list[Load]:
+    usable = []
+    for wanted in server.loads:
+        load = wanted if wanted.is_installed() else wanted.fallback or wanted
+        if load.is_installed():
+            usable.append(load)
+        else:
+            report.skip(f"{server.name} under {load.name}", f"run: apt-get install {load.package}")
+    return usable
+
+
+def compared(samples: Sequence[Row], baseline: str) -> Iterator[dict[str, object]]:
     """A row for each server, tool and variant, with its ratios to the `baseline` variant."""
     for server, tool, variant in dict.fromkeys(
         (s["server"], s["tool"], s["variant"]) for s in samples
