@@ -24,9 +24,12 @@ class Ratio(NamedTuple):
 
 
 def rotated(items: Sequence[_T], turn: int) -> list[_T]:
-    """Another order for each round, so that a drift of the machine favours none."""
-    start = turn % len(items) if items else 0
-    return [*items[start:], *items[:start]]
+    """Another order for each round, so that neither drift nor what ran just before favours one.
+
+    These are the rows of a Williams square: 0, 1, -1, 2, -2 and so on, plus the round.
+    """
+    steps = ((index + 1) // 2 * (1 if index % 2 else -1) for index in range(len(items)))
+    return [items[(turn + step) % len(items)] for step in steps]
 
 
 def by_round(samples: Iterable[Mapping[str, Any]], key: str, **wanted: object) -> dict[int, float]:
