@@ -1,6 +1,8 @@
 """Starts a command under classic seccomp filters and a notifier's agent, with baseline.c."""
 
+import itertools
 import struct
+import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -37,18 +39,21 @@ class Agent:
 
 
 class Baselines:
+    """Each agent and filter has a file of its own in the folder, so commands can be kept."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._launcher = folder, compile_program("baseline", folder)
+        self._folder = Path(tempfile.mkdtemp(dir=folder))
+        self._launcher, self._serials = compile_program("baseline", self._folder), itertools.count()
 
     def agent(self, at_start: Collection[int], later: Collection[int] = ()) -> Agent:
-        return Agent(self._folder / "agent", at_start, later)
+        return Agent(self._new_path(), at_start, later)
 
-    def launcher(
-        self, filters: Sequence[bytes], agent: Agent | None = None, probe: int = -1
-    ) -> list[str]:
-        """The words before a command. It does not start unless the call `probe` is denied."""
-        paths = [self._folder / f"filter-{index}" for index in range(len(filters))]
+    def launcher(self, filters: Sequence[bytes], agent: Agent | None = None) -> list[str]:
+        """The words before a command."""
+        paths = [self._new_path() for _ in filters]
         for path, program in zip(paths, filters, strict=True):
             path.write_bytes(program)
-        words = (self._launcher, agent.path if agent else "-", probe, *paths, "--")
-        return list(map(str, words))
+        return list(map(str, (self._launcher, agent.path if agent else "-", *paths, "--")))
+
+    def _new_path(self) -> Path:
+        return self._folder / str(next(self._serials))

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from syslace.eval.deny_list import AT_TRACEPOINT, BITMAP, IN_SECCOMP, LIST, NOTIFIER, TREE
 from syslace.eval.report import Report, Row, load_report
 
 __all__ = ["judge_claims"]
 
-_YES, _NO, _UNTESTED = "reproduced", "not reproduced", "not testable here"
+_VERDICTS = {True: "reproduced", False: "not reproduced", None: "not testable here"}
 _PAPER_SERVERS = ("httpd", "nginx", "lighttpd", "memcached", "redis", "bind")
 
 # From an experiment's rows: whether the claim held, and why. LookupError if they lack something.
-_Judge = Callable[[Sequence[Row]], tuple[bool, str]]
+_Judge = Callable[[Sequence[Row]], tuple[bool | None, str]]
 
 
 def _select(rows: Iterable[Row], **wanted: object) -> list[Row]:
@@ -35,7 +36,9 @@ def _throughputs(rows: Sequence[Row], variant: str, servers: Sequence[str]) -> l
 
 
 def _micro(rows: Sequence[Row], mechanism: str, key: str = "nanoseconds") -> float:
-    return float(_select(rows, mechanism=mechanism)[0][key])
+    if (value := _select(rows, mechanism=mechanism)[0].get(key)) is None:
+        raise LookupError(f"the {key.replace('_', ' ')} of {mechanism}")
+    return float(value)
 
 
 def _reduction(rows: Sequence[Row]) -> tuple[bool, str]:
@@ -64,38 +67,47 @@ def _defences(kind: str) -> _Judge:
 
 
 def _ebpf_filter_is_fast(rows: Sequence[Row]) -> tuple[bool, str]:
-    names = ("eBPF at sys_enter", "cBPF tree", "cBPF list")
-    ebpf, tree, as_list = (_micro(rows, name, "filter_nanoseconds") for name in names)
+    names = (IN_SECCOMP, TREE, LIST)
+    ebpf, tree, as_list = (_micro(rows, name, "filter_instructions") for name in names)
     return max(ebpf, tree) < as_list / 2, (
-        f"The filter itself takes {ebpf:.0f} ns as eBPF, {tree:.0f} ns as a tree "
-        f"and {as_list:.0f} ns as a list."
+        f"The filter itself takes {ebpf:.0f} instructions as eBPF, {tree:.0f} as a tree "
+        f"and {as_list:.0f} as a list. These are counts in the guest, not times."
     )
 
 
 def _bitmap_is_fastest(rows: Sequence[Row]) -> tuple[bool, str]:
-    bitmap, tree = _micro(rows, "bitmap"), _micro(rows, "cBPF tree")
-    return (
-        bitmap < tree,
-        f"getppid takes {bitmap:.0f} ns with it, and {tree:.0f} ns under the tree.",
+    bitmap, tree, as_list = (_micro(rows, name) for name in (BITMAP, TREE, LIST))
+    return bitmap < min(tree, as_list), (
+        f"getppid takes {bitmap:.0f} ns with it, {tree:.0f} ns under the tree "
+        f"and {as_list:.0f} ns under the list."
     )
 
 
 def _notifier_is_slow(rows: Sequence[Row]) -> tuple[bool, str]:
-    times = _micro(rows, "notifier") / _micro(rows, "eBPF at sys_enter")
+    times = _micro(rows, NOTIFIER) / _micro(rows, AT_TRACEPOINT)
     return times >= 45.4 / 2, (
-        f"It is {times:.0f} times slower, with the agent on the same core. "
-        "Half the factor or more counts."
+        f"It is {times:.0f} times slower than eBPF at a tracepoint, with the agent on the same "
+        "core, so that it wakes no other. Half the factor or more counts."
+    )
+
+
+def _cost_inside_seccomp(rows: Sequence[Row]) -> tuple[None, str]:
+    ebpf, tree = (_micro(rows, name, "relative_instructions") for name in (IN_SECCOMP, TREE))
+    return None, (
+        "The patched kernel runs only in an emulator, whose times mean nothing. There, getppid "
+        f"takes {ebpf:.2f} times the instructions, and {tree:.2f} times under the tree."
     )
 
 
 def _ebpf_costs_what_cbpf_does(rows: Sequence[Row]) -> tuple[bool, str]:
-    ebpf, cbpf = (_throughputs(rows, name, _PAPER_SERVERS) for name in ("ebpf", "stacked cBPF"))
-    overlaps = all(ours[2] >= theirs[1] for ours, theirs in zip(ebpf, cbpf, strict=False))
-    return overlaps, (
-        f"Servers keep {_span(r[0] for r in ebpf)} of their throughput on `ebpf`, and "
-        f"{_span(r[0] for r in cbpf)} under stacked cBPF. "
-        "It counts if each pair of intervals overlaps. "
-        "Ours checks origins and transitions too, from a tracepoint."
+    # The mean over the servers has the narrowest interval. With one server there is no such row.
+    last = [row["server"] for row in _select(rows, variant="ebpf")][-1:]
+    ebpf, cbpf = (_throughputs(rows, name, last)[0] for name in ("ebpf", "stacked cBPF"))
+    ours, theirs = (f"{r[0]:.0%} ({_span(r[1:])})" for r in (ebpf, cbpf))
+    return ebpf[2] >= cbpf[1], (
+        f"On average they keep {ours} of their throughput on ebpf, and {theirs} under stacked "
+        "cBPF. It counts if the intervals overlap, though a difference can hide in them. "
+        "Ours does more than the paper's: it checks origins and transitions, from a tracepoint."
     )
 
 
@@ -114,8 +126,8 @@ def _draco_helps(rows: Sequence[Row]) -> tuple[bool, str]:
     ratios = _throughputs(rows, "cache", _PAPER_SERVERS[:3])
     return all(low > 1 for _, low, _ in ratios), (
         f"Their throughput changes by {_span((r[0] - 1 for r in ratios), '+.1%')}. "
-        "A cache saves the walk down a list of argument values, "
-        "and syslace looks each value up in a hash anyway."
+        "It counts if each interval lies above no change. Without the cache syslace looks each "
+        "value up in a hash, so a hit saves something only where a call has two to check."
     )
 
 
@@ -129,6 +141,7 @@ _CLAIMS: list[tuple[str, str, _Judge]] = [
         "micro",
         _ebpf_filter_is_fast,
     ),
+    ("Inside seccomp, eBPF makes getppid take 1.36 times as long", "micro", _cost_inside_seccomp),
     ("The constant-action bitmap is fastest", "micro", _bitmap_is_fastest),
     ("The notifier is 45 times slower than eBPF", "micro", _notifier_is_slow),
     ("On servers, eBPF costs what cBPF does", "servers", _ebpf_costs_what_cbpf_does),
@@ -140,11 +153,6 @@ _CLAIMS: list[tuple[str, str, _Judge]] = [
     ("The hybrid costs 5 to 52%", "servers", _agent_costs("hybrid", 0.05)),
     ("The Draco cache gains the three web servers 10%", "draco", _draco_helps),
 ]
-_INSIDE_SECCOMP = {
-    "claim": "Inside seccomp, eBPF makes getppid take 1.36 times as long",
-    "verdict": _UNTESTED,
-    "why": "That takes the patched kernel, which runs only in an emulator.",
-}
 
 
 def judge_claims(folder: Path) -> Report:
@@ -152,11 +160,9 @@ def judge_claims(folder: Path) -> Report:
     for claim, experiment, judge in _CLAIMS:
         try:
             holds, why = judge(load_report(folder / f"{experiment}.json", experiment).rows)
-            verdict = _YES if holds else _NO
         except LookupError as missing:
-            verdict, why = _UNTESTED, f"The experiment skipped {missing.args[0]}."
+            holds, why = None, f"The experiment skipped {missing.args[0]}."
         report.rows.append(
-            {"claim": claim, "verdict": verdict, "why": why, "results": f"{experiment}.md"}
+            {"claim": claim, "verdict": _VERDICTS[holds], "why": why, "results": f"{experiment}.md"}
         )
-    report.rows.append(_INSIDE_SECCOMP)
     return report

@@ -6,18 +6,27 @@ import subprocess
 from pathlib import Path
 
 from syslace.eval.product import SYSLACE
+from syslace.eval.site import last_line
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["build_program", "compile_program"]
+__all__ = ["PROGRAMS", "build_program", "compile_filter", "compile_program"]
 
-_SOURCES = Path(__file__).with_name("programs")
+PROGRAMS = Path(__file__).with_name("programs")
 _FLAGS = ("-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-pthread")
+_BPF_FLAGS = ("-target", "bpf", "-mcpu=v3", "-O2", "-g", "-I/usr/include/x86_64-linux-gnu")
 
 
 def compile_program(name: str, folder: Path) -> Path:
     compiler = shlex.split(os.environ.get("CC") or "cc")
-    _run([*compiler, *_FLAGS, str(_SOURCES / f"{name}.c"), "-o", str(folder / name)], name)
+    _run([*compiler, *_FLAGS, str(PROGRAMS / f"{name}.c"), "-o", str(folder / name)], name)
     return folder / name
+
+
+def compile_filter(name: str, output: Path, *flags: str) -> None:
+    _run(
+        ["clang", *_BPF_FLAGS, *flags, "-c", str(PROGRAMS / f"{name}.bpf.c"), "-o", str(output)],
+        name,
+    )
 
 
 def build_program(name: str, folder: Path, *options: str) -> tuple[Path, Path]:
@@ -31,7 +40,7 @@ def _run(command: list[str], name: str) -> None:
     try:
         subprocess.run(command, capture_output=True, errors="replace", check=True)
     except FileNotFoundError:
-        raise SyslaceError(f"{command[0]} is missing; run: apt-get install gcc") from None
+        raise SyslaceError(f"{command[0]} is missing; run: apt-get install gcc clang") from None
     except subprocess.CalledProcessError as error:
-        cause = error.stderr.strip().rpartition("\n")[2]
+        cause = last_line(error.stderr)
         raise SyslaceError(f"cannot build {name}: {cause}; check gcc and libc6-dev") from None

@@ -9,79 +9,127 @@ from pathlib import Path
 
 from syslace.eval.compiled import build_program
 from syslace.eval.experiments import Settings
+from syslace.eval.guest import boot, bootable
 from syslace.eval.patterns import HAPPENED, PATTERNS, UNAVAILABLE, Pattern
-from syslace.eval.product import LOG_NAME, SYSLACE, read_log, working_backends
+from syslace.eval.product import SYSLACE, read_log, working_backends
 from syslace.eval.report import Report
-from syslace.eval.site import Failure, Site
+from syslace.eval.site import Failure, last_line
 from syslace.policy.profile import MAIN, Phase
 from syslace.policy.profile_file import load_profile, save_profile
-from syslace.runtime.options import EXIT_VIOLATION
+from syslace.runtime.options import EXIT_VIOLATION, SECCOMP_EBPF
 
 __all__ = ["run"]
 
-_ABSENT = "unavailable"
+_ABSENT, _SIDES = "unavailable", ("without", "with")
 _NOTE = (
     "Each program makes its row's calls harmlessly, and reports whether they took effect. "
     "`detected` means that the process was killed but the call may have run. For `flow`, the rule "
-    "is the profile's own matrix, with `--require flow`, and its absence a matrix that allows all."
+    "is the profile's own matrix, with `--require flow`, and its absence a matrix that allows all. "
+    "`seccomp-ebpf` runs on the patched kernel in QEMU, as `nobody`."
 )
+
+
+class _Trial:
+    """A pattern's commands, by the column that each fills."""
+
+    def __init__(self, pattern: Pattern, binary: Path, profile: Path) -> None:
+        self.pattern, self.bare = pattern, [str(binary), pattern.name]
+        self._folder, self._profile = binary.parent, profile
+
+    def commands(self, backend: str) -> dict[str, list[str]]:
+        rules = self._folder / f"{self.pattern.name}.toml"
+        rules.write_text(self.pattern.rules_text)
+        without = [str(_in_any_order(self._profile))]
+        with_rule = [str(self._profile), f"--rules={rules}", f"--require={self.pattern.kind}"]
+        return {
+            column: [
+                *(*SYSLACE, "run", *words, f"--backend={backend}", f"--log={self._log(column)}"),
+                *("--", *self.bare),
+            ]
+            for column, words in zip(_columns(backend), (without, with_rule), strict=True)
+        }
+
+    def outcome(self, column: str, result: subprocess.CompletedProcess[str]) -> str:
+        if result.returncode == UNAVAILABLE:
+            return _ABSENT
+        if result.returncode not in (0, EXIT_VIOLATION):
+            raise Failure(f"{self.pattern.name} failed: {last_line(result.stderr)}")
+        if not all(entry["prevented"] for entry in read_log(self._log(column))):
+            return "detected"
+        return "happened" if result.stdout == HAPPENED else "prevented"
+
+    def _log(self, column: str) -> Path:
+        return self._folder / f"{self.pattern.name}-{column}.log"
 
 
 def run(settings: Settings) -> Report:
     report = Report("Defences (the paper's Table 2)", {}, notes=[_NOTE])
     backends = working_backends(report)
-    cases = [f"{backend}_{side}_rule" for backend in backends for side in ("without", "with")]
-    report.columns = dict.fromkeys(["vulnerability", "pattern", "rule", "no_policy", *cases], "")
+    kernel = bootable(settings.guest, f"the {SECCOMP_EBPF} back end", report)
     with (
         tempfile.TemporaryDirectory() as name,
-        settings.journal("defenses", len(PATTERNS)) as journal,
+        settings.journal("defenses", len(PATTERNS) + bool(kernel)) as journal,
     ):
         build = cache(partial(build_program, folder=Path(name)))
-        for pattern in PATTERNS:
-            row = journal.step(
-                pattern.name, partial(_try, pattern, *build(pattern.program), backends)
-            )
-            if row["no_policy"] == _ABSENT:
-                report.skip(pattern.name, "this kernel lacks one of its calls")
-            else:
-                report.rows.append(row)
+        trials = [_Trial(pattern, *build(pattern.program)) for pattern in PATTERNS]
+        rows = {
+            trial.pattern.name: journal.step(trial.pattern.name, partial(_here, trial, backends))
+            for trial in trials
+        }
+        if kernel:
+            # Python takes many seconds to start there.
+            chosen = trials[:1] if settings.quick else trials
+            in_guest = partial(_in_guest, chosen, kernel, Path(name))
+            with report.attempt(f"the {SECCOMP_EBPF} back end"):
+                for pattern, cells in journal.step("guest", in_guest).items():
+                    rows[pattern] |= cells
+    for pattern, row in rows.items():
+        if row["no_policy"] == _ABSENT:
+            report.skip(pattern, "this kernel lacks one of its calls")
+        else:
+            report.rows.append(row)
+    report.columns = {column: "" for row in report.rows for column in row}
     return report
 
 
-def _try(pattern: Pattern, binary: Path, profile: Path, backends: Sequence[str]) -> dict[str, str]:
+def _columns(backend: str) -> list[str]:
+    return [f"{backend}_{side}_rule" for side in _SIDES]
+
+
+def _here(trial: _Trial, backends: Sequence[str]) -> dict[str, str]:
+    def outcome(column: str, command: Sequence[str]) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
+        return trial.outcome(column, result)
+
+    pattern = trial.pattern
     row = {"vulnerability": pattern.vulnerability, "pattern": pattern.name, "rule": pattern.kind}
-    command = [str(binary), pattern.name]
-    row["no_policy"] = _outcome(command)
-    rules = binary.with_name("rules")
-    rules.write_text(pattern.rules_text)
+    row["no_policy"] = outcome("no_policy", trial.bare)
     for backend in backends if row["no_policy"] != _ABSENT else ():
-        sides = {
-            "without": [str(_in_any_order(profile))],
-            "with": [str(profile), f"--rules={rules}", f"--require={pattern.kind}"],
-        }
-        for side, words in sides.items():
-            launcher = [*SYSLACE, "run", *words, f"--backend={backend}", f"--log={LOG_NAME}", "--"]
-            row[f"{backend}_{side}_rule"] = _outcome([*launcher, *command])
+        row |= {column: outcome(column, words) for column, words in trial.commands(backend).items()}
     return row
 
 
+def _in_guest(trials: Sequence[_Trial], kernel: str, folder: Path) -> dict[str, dict[str, str]]:
+    commands = {
+        f"{trial.pattern.name} {column}": command
+        for trial in trials
+        for column, command in trial.commands(SECCOMP_EBPF).items()
+    }
+    results = boot(kernel, folder, commands).results
+    return {
+        trial.pattern.name: {
+            column: trial.outcome(column, results[f"{trial.pattern.name} {column}"])
+            for column in _columns(SECCOMP_EBPF)
+        }
+        for trial in trials
+    }
+
+
 def _in_any_order(path: Path) -> Path:
-    profile = load_profile(path)
+    profile, copy = load_profile(path), path.with_suffix(".any-order.json")
     calls = profile.programs[0].phases[MAIN].calls
     free = Phase({name: replace(c, successors=frozenset(calls)) for name, c in calls.items()})
     program = replace(profile.programs[0], phases={MAIN: free})
-    save_profile(replace(profile, programs=(program,)), path.with_name("any-order.json"))
-    return path.with_name("any-order.json")
-
-
-def _outcome(command: Sequence[str]) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
-        logged = read_log(Site(Path(folder), 0, None))
-    if result.returncode == UNAVAILABLE:
-        return _ABSENT
-    if result.returncode not in (0, EXIT_VIOLATION):
-        raise Failure(f"{command[-1]} failed: {result.stderr.strip()[-200:]}")
-    if not all(entry["prevented"] for entry in logged):
-        return "detected"
-    return "happened" if result.stdout == HAPPENED else "prevented"
+    save_profile(replace(profile, programs=(program,)), copy)
+    return copy

@@ -16,26 +16,32 @@ from syslace.eval.plots import ratio_bars
 from syslace.eval.product import LOG_NAME, SYSLACE, confined, learn_server, working_backends
 from syslace.eval.report import Report, Row
 from syslace.eval.site import Failure
-from syslace.eval.throughput import Measure, compared, interleave, measure_loads
+from syslace.eval.throughput import POOLED, Measure, compared, interleave, measure_loads
 from syslace.runtime.options import EBPF
 
 __all__ = ["run", "tabulate"]
 
 _WITHOUT, _WITH = "no cache", "cache"
+# By default the web servers, for which the paper found a gain.
+_QUICK_SERVERS = 3
 _COLUMNS = {
     **{"server": "", "tool": "", "variant": "", "runs": "", "throughput": ",.0f"},
     **{"relative_throughput": "", "lookups": ",", "hit_rate": ".2%"},
 }
 _NOTE = (
     "Each profile is learned with `--trace-arguments`, and runs on `ebpf`. Ratios are to no cache "
-    "in the same round, with the 95% interval. The paper found 10% more throughput for the three "
-    "web servers, and no gain for the others."
+    "in the same round, with the 95% interval. `all` is each round's geometric mean over the "
+    "servers. The paper found 10% more throughput for the three web servers, and no gain for "
+    "the others."
 )
 
 
 def run(settings: Settings) -> Report:
-    report = Report("The Draco cache (the paper's section 7.3.3)", _COLUMNS, notes=[_NOTE])
+    report = Report("The Draco cache (the paper's section 7.3.3)", _COLUMNS)
     servers = settings.servers(report) if EBPF in working_backends(report) else []
+    if settings.quick and len(servers) > _QUICK_SERVERS:
+        servers, rest = servers[:_QUICK_SERVERS], servers[_QUICK_SERVERS:]
+        report.skip(", ".join(server.name for server in rest), "they do not fit into --quick")
     with settings.journal("draco", len(servers) * 2 * settings.rounds) as journal:
         prepare = partial(_prepared, settings.seconds)
         for server in servers:
@@ -71,9 +77,9 @@ def _measure(subject: Subject, loads: Sequence[Load], seconds: int, variant: str
 
 
 def tabulate(report: Report) -> None:
-    report.rows = []
-    for row in compared(report.samples, _WITHOUT):
-        if row["variant"] == _WITH:
+    report.rows, report.notes = [], [_NOTE]
+    for row in compared(report.samples, (_WITHOUT, _WITH)):
+        if row["variant"] == _WITH and row["server"] != POOLED:
             own = [
                 s for s in report.samples if (s["server"], s["variant"]) == (row["server"], _WITH)
             ]

@@ -44,12 +44,13 @@ EXPERIMENTS = OF_THE_PAPER | {
 
 @dataclass(frozen=True)
 class Settings:
-    """`profile` is the user's own, for `servers`."""
+    """`profile` is the user's own, for `servers`. With no `guest` kernel, none is booted."""
 
     server_names: tuple[str, ...]
     output: Path
     quick: bool
     profile: Path | None = None
+    guest: str | None = None
 
     @property
     def rounds(self) -> int:
@@ -73,8 +74,9 @@ class Settings:
 
     def journal(self, name: str, steps: int) -> contextlib.AbstractContextManager[Journal]:
         changed = self.profile and self.profile.stat().st_mtime_ns
-        conditions = (self.server_names, self.quick, changed, os.uname().release, os.geteuid())
-        return open_journal(self.output / f"{name}.journal", repr(conditions), steps)
+        wishes = (self.server_names, self.quick, changed, self.guest)
+        conditions = repr((*wishes, os.uname().release, os.geteuid()))
+        return open_journal(self.output / f"{name}.journal", conditions, steps)
 
 
 def run_experiment(name: str, settings: Settings) -> Report:

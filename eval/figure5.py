@@ -10,26 +10,24 @@ from syslace.eval.baselines import Baselines
 from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.loads import Load
-from syslace.eval.mechanisms import BASELINES, NO_FILTER, Subject
+from syslace.eval.mechanisms import BASELINES, Subject
 from syslace.eval.plots import ratio_bars
 from syslace.eval.product import learn_server, server_program, working_backends
 from syslace.eval.report import Report, Row
 from syslace.eval.throughput import Measure, compared, interleave, measure_loads
 from syslace.policy.profile_file import load_profile
+from syslace.runtime.options import EBPF, SECCOMP
 
 __all__ = ["run", "tabulate"]
 
 _COLUMNS = {
     **{"server": "", "tool": "", "variant": "", "runs": "", "throughput": ",.0f"},
-    **{
-        "relative_throughput": "",
-        "milliseconds": ".3f",
-        "relative_latency": "",
-        "server_busy": ".0%",
-    },
+    **{"relative_throughput": "", "milliseconds": ".3f", "relative_latency": ""},
+    "server_busy": ".0%",
 }
 _NOTES = (
     "Ratios are to no filter in the same round: the geometric mean, with its 95% interval. "
+    "`all` is each round's geometric mean over the servers. "
     "`server busy` is the share of its cores that the server and its supervisor used. Where that "
     "is low the load tool was the limit, and hides part of a mechanism's cost.",
     "The paper found that the notifier costs 32 to 65% of throughput and adds 48 to 188% to "
@@ -38,7 +36,7 @@ _NOTES = (
 
 
 def run(settings: Settings) -> Report:
-    report = Report("Server performance (the paper's Figure 5)", _COLUMNS, notes=list(_NOTES))
+    report = Report("Server performance (the paper's Figure 5)", _COLUMNS)
     servers = settings.servers(report)
     if settings.profile is not None:
         for server in servers:
@@ -70,7 +68,8 @@ def _prepared(settings: Settings, server: Server, loads: Sequence[Load]) -> Iter
 
 
 def tabulate(report: Report) -> None:
-    report.rows = list(compared(report.samples, NO_FILTER))
+    report.rows = list(compared(report.samples, (*BASELINES, SECCOMP, EBPF)))
+    report.notes = list(_NOTES)
     panels = {"Throughput, relative to no filter": "throughput_ratio"}
     panels["Mean latency, relative to no filter"] = "latency_ratio"
     report.attachments[".png"] = ratio_bars(report.rows, panels)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from syslace.eval.site import Failure, Site, tool_environment
+from syslace.eval.site import Failure, Site, last_line, tool_environment
 from syslace.tracer.procfs import descendants, status_field
 
 __all__ = ["Instance", "expect", "started"]
@@ -85,7 +85,7 @@ class Instance:
             time.sleep(0.01)
 
     def _ending(self) -> str:
-        said = (self.site / "output").read_text(errors="replace").strip().rpartition("\n")[2]
+        said = last_line((self.site / "output").read_text(errors="replace"))
         return f"the server exited with status {self._process.returncode} ({said})"
 
 

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
+
+from syslace.eval.ratios import rotated
 
 __all__ = ["Journal", "open_journal"]
 
@@ -48,6 +50,14 @@ class Journal:
         with self._path.open("a") as stream:
             stream.write("\n" + json.dumps([key, result]))
         return result
+
+    def in_rounds(
+        self, measures: Mapping[str, Callable[[], _T]], rounds: int
+    ) -> Iterator[tuple[str, int, _T]]:
+        """A step for each measure in each round. Yields its name, the round and the result."""
+        for turn in range(rounds):
+            for name in rotated(list(measures), turn):
+                yield name, turn, self.step(f"{name}, round {turn + 1}", measures[name])
 
 
 @contextlib.contextmanager

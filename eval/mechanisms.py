@@ -10,25 +10,19 @@ from syslace.eval.baselines import Baselines
 from syslace.eval.definition import Server
 from syslace.eval.instance import Instance, expect
 from syslace.eval.libseccomp import ALLOW, KILL, NOTIFY, compile_list
-from syslace.eval.product import check_filtered, check_log, confined, server_program
+from syslace.eval.product import check_ebpf_link, enforced, server_program
 from syslace.eval.site import Failure, Site
 from syslace.policy.profile import INIT, MAIN, SERVING
 from syslace.policy.profile_file import load_profile
 from syslace.policy.syscalls import NUMBERS
-from syslace.runtime.options import EBPF
 from syslace.tracer.procfs import status_field
 
-__all__ = ["BASELINES", "NO_FILTER", "Subject", "holds_bpf_link"]
+__all__ = ["BASELINES", "Subject"]
 
 BASELINES = ("no filter", "stacked cBPF", "notifier", "hybrid")
-NO_FILTER, _STACKED, _NOTIFIER, _HYBRID = BASELINES
+_NONE, _STACKED, _NOTIFIER, _HYBRID = BASELINES
 # More than an idle server makes, and fewer than any load causes.
 _LEAST_NOTIFICATIONS = 1000
-
-
-def holds_bpf_link(pid: int) -> bool:
-    descriptors = Path(f"/proc/{pid}/fd").iterdir()
-    return any("bpf_link" in os.path.realpath(link).replace("-", "_") for link in descriptors)
 
 
 @dataclass(frozen=True)
@@ -46,14 +40,10 @@ class Subject:
     @contextlib.contextmanager
     def under_syslace(self, backend: str, *options: str) -> Iterator[Instance]:
         words = ("--backend", backend, *options)
-        try:
-            with confined(self.server, self.site, self.command, self.profile, *words) as instance:
-                check_filtered(instance)
-                yield instance
-                expect(holds_bpf_link(instance.pid), backend == EBPF, "looking for the eBPF filter")
-                self.server.stop(instance)
-        finally:
-            check_log(self.site)
+        with enforced(self.server, self.site, self.command, self.profile, *words) as instance:
+            yield instance
+            check_ebpf_link(instance.pid, backend)
+            self.server.stop(instance)
 
     @contextlib.contextmanager
     def under_baseline(self, mechanism: str, baselines: Baselines) -> Iterator[Instance]:
@@ -62,7 +52,7 @@ class Subject:
         # allows start-up too. It costs the same.
         allow_list = compile_list(everything, ALLOW, KILL)
         filters = {
-            NO_FILTER: [],
+            _NONE: [],
             _STACKED: [allow_list, allow_list],
             _NOTIFIER: [compile_list([], ALLOW, NOTIFY)],
             _HYBRID: [compile_list(common, ALLOW, NOTIFY), allow_list],

@@ -1,158 +1,143 @@
-"""The paper's Table 3: getppid under a policy that denies 245 calls, in each mechanism."""
+"""The paper's Table 3: getppid under each mechanism, timed here and counted in the guest."""
 
-import ctypes
-import secrets
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from syslace.eval.baselines import Baselines
 from syslace.eval.cores import SERVER, pinned
+from syslace.eval.deny_list import (
+    AT_TRACEPOINT,
+    BITMAP,
+    EMPTY,
+    IN_SECCOMP,
+    LIST,
+    NONE,
+    NOTIFIER,
+    TREE,
+    DenyList,
+)
 from syslace.eval.experiments import Settings
-from syslace.eval.libseccomp import ALLOW, DENY, NOTIFY, compile_list, past_the_bitmap
+from syslace.eval.guest import COUNTS_NOTE, bootable, count_instructions
 from syslace.eval.plots import grouped_bars
 from syslace.eval.product import working_backends
-from syslace.eval.ratios import by_round, paired_ratio, rotated
-from syslace.eval.report import Report
-from syslace.eval.site import Failure
-from syslace.eval.timed_call import build, time_call, under_syslace
+from syslace.eval.ratios import by_round, paired_ratio
+from syslace.eval.report import Report, Row
+from syslace.eval.timed_call import fastest, time_call, under_syslace
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile_file import load_profile
-from syslace.policy.syscalls import NAMES, NUMBERS
-from syslace.tracer.bcc_program import loaded
+from syslace.runtime.options import SECCOMP, SECCOMP_EBPF
 from syslace.tracer.tracers import probe_tracer
 
 __all__ = ["run", "tabulate"]
 
-_DENIED_CALLS, _PROBE = 245, NUMBERS["getsid"]
-_NONE, _LIST, _TREE, _BITMAP = "no filter", "cBPF list", "cBPF tree", "bitmap"
-_EBPF, _NOTIFIER = "eBPF at sys_enter", "notifier"
-_EMPTY_CBPF, _EMPTY_EBPF, _EMPTY_AGENT = "empty cBPF", "empty eBPF", "empty agent"
-# The same mechanism with nothing to decide. What a row takes beyond it is its filter's own share.
-_EMPTY = {_LIST: _EMPTY_CBPF, _TREE: _EMPTY_CBPF, _EBPF: _EMPTY_EBPF, _NOTIFIER: _EMPTY_AGENT}
 # Cycles in all, and in the filter.
 _PAPER = {
-    _NONE: (244.18, 0),
-    _LIST: (493.06, 214.19),
-    _TREE: (329.47, 68.68),
-    _BITMAP: (297.60, 0),
-    _EBPF: (331.73, 60.18),
-    _NOTIFIER: (15045.05, 59.29),
+    NONE: (244.18, 0),
+    LIST: (493.06, 214.19),
+    TREE: (329.47, 68.68),
+    BITMAP: (297.60, 0),
+    **dict.fromkeys([IN_SECCOMP, AT_TRACEPOINT], (331.73, 60.18)),
+    NOTIFIER: (15045.05, 59.29),
 }
 _COLUMNS = {
-    **{"mechanism": "", "nanoseconds": ",.0f", "filter_nanoseconds": ".0f", "relative": ""},
+    **{"mechanism": "", "nanoseconds": ",.0f", "filter_nanoseconds": ".0f", "relative_time": ""},
+    **{"instructions": ",.0f", "filter_instructions": ".0f", "relative_instructions": ".2f"},
     **{"paper_cycles": ",.0f", "paper_filter_cycles": ".0f", "paper_relative": ".2f"},
 }
-_NOTE = (
+_NOTES = (
     "A round takes each mechanism's fastest batch of 2,000 calls, on one core. Ratios are to no "
-    "filter in the same round, with the 95% interval. A filter's share is the time beyond an empty "
-    "filter of its kind. The paper's eBPF filter ran inside seccomp, on a patched kernel; here it "
-    "runs at a tracepoint, which costs more to enter. The last rows are syslace's whole policies: "
-    "set, arguments and origins, and on `ebpf` transitions too."
+    "filter in the same round, with the 95% interval. A filter's share is what it takes beyond an "
+    "empty filter of its kind. The last rows are syslace's whole policies: set, arguments and "
+    "origins, and but for `seccomp`, transitions too.",
+    "The paper's eBPF filter ran inside seccomp. That takes the patched kernel, which runs only in "
+    "QEMU. The nearest that the host can time is the same filter at a tracepoint, which costs "
+    "more to enter.",
+    COUNTS_NOTE,
 )
 
 
 def run(settings: Settings) -> Report:
-    report = Report("getppid under each mechanism (the paper's Table 3)", _COLUMNS, notes=[_NOTE])
+    title = "getppid under each mechanism (the paper's Table 3)"
+    report = Report(title, _COLUMNS, notes=list(_NOTES))
     with tempfile.TemporaryDirectory() as name:
-        timers = _timers(Path(name), report)
-        with settings.journal("micro", len(timers) * settings.rounds) as journal, pinned(SERVER):
-            for turn in range(settings.rounds):
-                for mechanism in rotated(list(timers), turn):
-                    taken = journal.step(f"{mechanism}, round {turn + 1}", timers[mechanism])
-                    report.samples.append(
-                        {"mechanism": mechanism, "round": turn, "nanoseconds": taken}
-                    )
+        policy = DenyList(Path(name))
+        timers = _timers(policy, report)
+        kernel = bootable(settings.guest, "the instruction counts", report)
+        with settings.journal("micro", len(timers) * settings.rounds + bool(kernel)) as journal:
+            with pinned(SERVER):
+                report.samples += [
+                    {"mechanism": mechanism, "round": turn, "nanoseconds": taken}
+                    for mechanism, turn, taken in journal.in_rounds(timers, settings.rounds)
+                ]
+            if kernel:
+                with report.attempt("the instruction counts"):
+                    report.samples += journal.step("guest", partial(_count, policy, kernel))
     return report
 
 
-def _timers(folder: Path, report: Report) -> dict[str, Callable[[], float]]:
-    binary, profile = build(folder)
-    needed = {*load_profile(profile).programs[0].phases["init"].calls, "execve", "seccomp"}
-    denied = [number for number, name in NAMES.items() if name not in needed][:_DENIED_CALLS]
-    baselines = Baselines(folder)
-
-    def filtered(program: bytes, probe: int = _PROBE) -> float:
-        return _time([*baselines.launcher([program], probe=probe), str(binary)])
-
-    def notified(refused: Sequence[int]) -> float:
-        agent = baselines.agent(NAMES.keys() - set(refused))
-        launcher = baselines.launcher(
-            [compile_list([], ALLOW, NOTIFY)], agent, _PROBE if refused else -1
-        )
-        return _time([*launcher, str(binary)])
-
-    as_list, as_tree = (compile_list(denied, DENY, ALLOW, tree) for tree in (False, True))
+def _timers(policy: DenyList, report: Report) -> dict[str, Callable[[], float]]:
+    commands = policy.classic() | _whole_policies(policy, working_backends(report))
     timers: dict[str, Callable[[], float]] = {
-        _NONE: partial(_time, [str(binary)]),
-        _LIST: partial(filtered, past_the_bitmap(as_list)),
-        _TREE: partial(filtered, past_the_bitmap(as_tree)),
-        _BITMAP: partial(filtered, as_list),
-        _EMPTY_CBPF: partial(filtered, past_the_bitmap(compile_list([], DENY, ALLOW)), -1),
-        _NOTIFIER: partial(notified, denied),
-        _EMPTY_AGENT: partial(notified, []),
+        mechanism: partial(_time, command) for mechanism, command in commands.items()
     }
     try:
         probe_tracer("bcc")
-        timers[_EBPF] = partial(_time_with_ebpf, binary, denied)
-        timers[_EMPTY_EBPF] = partial(_time_with_ebpf, binary, [_PROBE])
+        timers[AT_TRACEPOINT] = partial(policy.time_at_tracepoint, is_empty=False)
+        timers[EMPTY[AT_TRACEPOINT]] = partial(policy.time_at_tracepoint, is_empty=True)
     except SyslaceError as error:
-        report.skip(_EBPF, str(error))
-    for backend in working_backends(report):
-        timers[f"syslace {backend}"] = partial(_time, under_syslace(binary, profile, backend))
+        report.skip(AT_TRACEPOINT, str(error))
     return timers
 
 
-def _time(command: Sequence[str], first: Callable[[], None] | None = None) -> float:
-    return time_call(command, first).nanoseconds
+def _whole_policies(policy: DenyList, backends: Sequence[str]) -> dict[str, list[str]]:
+    return {f"syslace {b}": under_syslace(policy.binary, policy.profile, b) for b in backends}
 
 
-def _time_with_ebpf(binary: Path, denied: Sequence[int]) -> float:
-    # No call has such a number, and no other process makes it.
-    mark, syscall = 0x10000 + secrets.randbits(28), ctypes.CDLL(None).syscall
-    source = (Path(__file__).with_name("programs") / "deny_list.bcc.c").read_text()
-    constants = {"MARK": mark, "DENIED_CASES": "".join(f"case {number}:" for number in denied)}
+def _time(command: Sequence[str]) -> float:
+    return time_call(command).nanoseconds
 
-    def mark_and_probe() -> None:
-        syscall(mark)
-        syscall(_PROBE, 0)
 
-    with loaded(source, constants) as program:
-        taken = _time([str(binary)], mark_and_probe)
-        if not program[b"states"][0].denied:
-            raise Failure("the eBPF program did not see the timed process")
-    return taken
+def _count(policy: DenyList, kernel: str) -> list[Row]:
+    commands = policy.classic() | policy.in_seccomp()
+    commands |= _whole_policies(policy, (SECCOMP, SECCOMP_EBPF))
+    booted = count_instructions(kernel, policy.binary.parent, commands)
+    labels = {"kernel": f"{booted.release}, {kernel}", "round": 0}
+    return [{"mechanism": m, **labels, "instructions": fastest(booted.output(m))} for m in commands]
 
 
 def tabulate(report: Report) -> None:
-    def times(mechanism: str) -> dict[int, float]:
-        return by_round(report.samples, "nanoseconds", mechanism=mechanism)
-
-    measured = dict.fromkeys(sample["mechanism"] for sample in report.samples)
-    shown = [m for m in {**_PAPER, **measured} if m in measured and m not in _EMPTY.values()]
-    report.rows = []
-    for mechanism in shown:
-        taken, empty = times(mechanism), times(_EMPTY.get(mechanism, ""))
-        ratio = paired_ratio(taken, times(_NONE))
-        cycles, filter_cycles = _PAPER.get(mechanism, (None, None))
-        shares = [taken[turn] - empty[turn] for turn in empty]
-        row = {
-            "mechanism": mechanism,
-            "nanoseconds": statistics.median(taken.values()),
-            "filter_nanoseconds": statistics.median(shares) if shares else 0 if cycles else None,
-            "relative": ratio.describe() if ratio and mechanism != _NONE else None,
-            "ratio": ratio and list(ratio),
-            "paper_cycles": cycles,
-            "paper_filter_cycles": filter_cycles,
-            "paper_relative": cycles and cycles / _PAPER[_NONE][0],
-        }
-        report.rows.append(row)
+    measured = {sample["mechanism"] for sample in report.samples}
+    shown = [*(m for m in _PAPER if m in measured), *sorted(measured - {*_PAPER, *EMPTY.values()})]
+    report.rows = [_row(report.samples, mechanism) for mechanism in shown]
     series = {
-        "paper": [row["paper_relative"] for row in report.rows],
-        "measured": [row["ratio"] and row["ratio"][0] for row in report.rows],
+        "paper, cycles": [row["paper_relative"] for row in report.rows],
+        "here, time": [row["ratio"] and row["ratio"][0] for row in report.rows],
+        "guest, instructions": [row["relative_instructions"] for row in report.rows],
     }
     labels = [mechanism.replace(" ", "\n", 1) for mechanism in shown]
-    panels = {"Time of getppid, relative to no filter": series}
+    panels = {"Cost of getppid, relative to no filter": series}
     report.attachments[".png"] = grouped_bars(labels, panels, "{:.2f}", logarithmic=True)
+
+
+def _row(samples: Sequence[Row], mechanism: str) -> Row:
+    def values(unit: str, name: str = mechanism) -> dict[int, float]:
+        return by_round(samples, unit, mechanism=name)
+
+    cycles, filter_cycles = _PAPER.get(mechanism, (None, None))
+    row: dict[str, object] = {"mechanism": mechanism}
+    for unit in ("nanoseconds", "instructions"):
+        own, empty = values(unit), values(unit, EMPTY.get(mechanism, mechanism))
+        if own:
+            share = statistics.median(own[turn] - empty[turn] for turn in own)
+            row |= {unit: statistics.median(own.values()), f"filter_{unit}": cycles and share}
+    ratio = paired_ratio(values("nanoseconds"), values("nanoseconds", NONE))
+    count = values("instructions").get(0)
+    return row | {
+        "relative_time": ratio.describe() if ratio and mechanism != NONE else None,
+        "ratio": ratio and list(ratio),
+        "relative_instructions": count and count / values("instructions", NONE)[0],
+        "paper_cycles": cycles,
+        "paper_filter_cycles": filter_cycles,
+        "paper_relative": cycles and cycles / _PAPER[NONE][0],
+    }

@@ -24,7 +24,7 @@ def grouped_bars(
 ) -> bytes:
     """A PNG with one chart for each title in `panels`, one above the other."""
     most = max(len(series) for series in panels.values())
-    size = (max(7, len(groups) * max(1.1, 0.3 * most)), 2.8 * len(panels) + 0.6)
+    size = (max(7, len(groups) * max(1.25, 0.3 * most)), 2.8 * len(panels) + 0.6)
     figure = Figure(figsize=size, layout="constrained")
     charts = figure.subplots(len(panels), squeeze=False)[:, 0]
     for axes, (title, series) in zip(charts, panels.items(), strict=True):
@@ -65,9 +65,10 @@ def _draw(axes: Axes, series: Series, form: str, logarithmic: bool) -> None:
         if not has_errors:
             axes.bar_label(bars, labels, fontsize=7)
         else:
-            axes.bar_label(
-                bars, labels, fontsize=7, label_type="center", rotation=90, color="white"
-            )
+            for at, text in zip(known, labels, strict=True):
+                # At the foot, where no interval crosses it.
+                place: dict[str, Any] = {"ha": "center", "va": "bottom", "rotation": 90}
+                axes.annotate(f" {text}", (at, 0), fontsize=7, color="white", **place)
             # A short run's interval can be a hundred times its bar.
             axes.set_ylim(0, 1.3 * max(tallest, 1))
             axes.axhline(1, color="black", linewidth=0.5, linestyle=":")

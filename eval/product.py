@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from syslace.eval.definition import Server
-from syslace.eval.instance import Instance
+from syslace.eval.instance import Instance, expect
 from syslace.eval.network import enter_private_network
 from syslace.eval.report import Report
 from syslace.eval.site import Failure, Site
@@ -25,9 +25,9 @@ __all__ = [
     "LOG_NAME",
     "SYSLACE",
     "Learned",
-    "check_filtered",
-    "check_log",
+    "check_ebpf_link",
     "confined",
+    "enforced",
     "learn_server",
     "read_log",
     "server_program",
@@ -102,20 +102,35 @@ def confined(
         yield instance
 
 
-def read_log(site: Site) -> list[dict[str, Any]]:
-    path = site / LOG_NAME
+@contextlib.contextmanager
+def enforced(
+    server: Server, site: Site, command: Sequence[str], profile: Path, *options: str
+) -> Iterator[Instance]:
+    """As `confined`, but once start-up is over, and any violation is a Failure."""
+    try:
+        with confined(server, site, command, profile, *options) as instance:
+            _wait_for_filters(instance)
+            yield instance
+    finally:
+        # A violation is the cause of whatever else went wrong, so it is what gets reported.
+        for entry in read_log(site / LOG_NAME):
+            if entry["rule"] != "unseen":
+                raise Failure(f"violation: {entry}")
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in lines]
 
 
-def check_log(site: Site) -> None:
-    """A violation is the cause of whatever else went wrong, so it is what gets reported."""
-    for entry in read_log(site):
-        if entry["rule"] != "unseen":
-            raise Failure(f"violation: {entry}")
+def check_ebpf_link(supervisor: int, backend: str) -> None:
+    """The `ebpf` back end must have attached its filter, and no other may have."""
+    targets = map(os.path.realpath, Path(f"/proc/{supervisor}/fd").iterdir())
+    holds_link = any("bpf_link" in target.replace("-", "_") for target in targets)
+    expect(holds_link, backend == EBPF, "looking for the eBPF filter")
 
 
-def check_filtered(instance: Instance) -> None:
+def _wait_for_filters(instance: Instance) -> None:
     """Wait until every process has passed a trigger, which gives it a filter."""
     ours = status_field(os.getpid(), "Seccomp_filters")
     if ours is None:

@@ -1,5 +1,6 @@
 """An experiment's result, as JSON, CSV and Markdown."""
 
+import contextlib
 import csv
 import io
 import json
@@ -7,12 +8,13 @@ import logging
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from syslace.eval.site import Failure
 from syslace.policy import document
 from syslace.policy.errors import printable
 from syslace.policy.storage import write_atomically
@@ -46,6 +48,14 @@ class Report:
     def skip(self, what: str, reason: str) -> None:
         _LOG.warning(f"skipped {what}: {reason}")
         self.skipped[what] = reason
+
+    @contextlib.contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """A failure in here is noted, and the experiment goes on after it."""
+        try:
+            yield
+        except (Failure, OSError) as failure:
+            self.fail(what, failure)
 
     def fail(self, what: str, error: object) -> None:
         _LOG.error(f"{what}: {error}")

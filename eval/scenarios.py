@@ -9,7 +9,7 @@ from pathlib import Path
 from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.network import enter_private_network
-from syslace.eval.product import check_filtered, check_log, confined, learn_server, working_backends
+from syslace.eval.product import enforced, learn_server, working_backends
 from syslace.eval.report import Report
 from syslace.eval.site import USUAL_ITEMS, Failure
 
@@ -67,23 +67,19 @@ def _cases(
 
 def _passes(attempt: Callable[[], None], title: str, report: Report) -> bool:
     enter_private_network()
-    try:
+    with report.attempt(title):
         attempt()
-    except (Failure, OSError) as failure:
-        report.fail(title, failure)
-        return False
-    return True
+        return True
+    return False
 
 
 def _operate(server: Server, profile: Path, options: tuple[str, ...]) -> None:
-    with server.prepared() as (site, command):
-        try:
-            with confined(server, site, command, profile, *options) as instance:
-                check_filtered(instance)
-                for step in server.steps:
-                    step(instance)
-        finally:
-            check_log(site)
+    with (
+        server.prepared() as (site, command),
+        enforced(server, site, command, profile, *options) as instance,
+    ):
+        for step in server.steps:
+            step(instance)
 
 
 def _start_on(server: Server, state: str, profile: Path, options: tuple[str, ...]) -> None:
@@ -92,9 +88,5 @@ def _start_on(server: Server, state: str, profile: Path, options: tuple[str, ...
             with server.running(site, command) as doomed:
                 server.load(doomed)
                 doomed.crash()
-        try:
-            with confined(server, site, command, profile, *options) as instance:
-                check_filtered(instance)
-                server.stop(instance)
-        finally:
-            check_log(site)
+        with enforced(server, site, command, profile, *options) as instance:
+            server.stop(instance)

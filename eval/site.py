@@ -12,7 +12,15 @@ from pathlib import Path
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["USUAL_ITEMS", "Failure", "Site", "is_installed", "temporary_site", "tool_environment"]
+__all__ = [
+    "USUAL_ITEMS",
+    "Failure",
+    "Site",
+    "is_installed",
+    "last_line",
+    "temporary_site",
+    "tool_environment",
+]
 
 USUAL_ITEMS = 100
 _TOOL_SECONDS = 120
@@ -32,6 +40,11 @@ def tool_environment() -> dict[str, str]:
     return kept | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
 
 
+def last_line(text: str) -> str:
+    """Where a failed program usually says why."""
+    return text.strip().rpartition("\n")[2]
+
+
 def is_installed(command_or_file: str) -> bool:
     return shutil.which(command_or_file, os.F_OK, tool_environment()["PATH"]) is not None
 
@@ -39,7 +52,7 @@ def is_installed(command_or_file: str) -> bool:
 class Site:
     """`items` is how many files, keys or records to serve. `user` is None unless we are root."""
 
-    def __init__(self, folder: Path, items: int, user: str | None) -> None:
+    def __init__(self, folder: Path, items: int = 0, user: str | None = None) -> None:
         self.folder, self.items, self.user = folder, items, user
 
     def __truediv__(self, name: str) -> Path:

@@ -66,10 +66,8 @@ def run(settings: Settings) -> Report:
     with settings.journal("surface", len(servers)) as journal:
         for server in servers:
             keep_at = settings.output / "profiles" / f"{server.name}.json"
-            try:
+            with report.attempt(server.name):
                 report.samples += journal.step(server.name, partial(_measure, server, keep_at))
-            except Failure as failure:
-                report.fail(server.name, failure)
     return report
 
 

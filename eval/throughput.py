@@ -1,6 +1,7 @@
 """Interleaved runs of the servers' loads under several variants, and the ratios between them."""
 
 import contextlib
+import itertools
 import logging
 import statistics
 import time
@@ -18,9 +19,11 @@ from syslace.eval.report import Report, Row
 from syslace.eval.site import Failure
 from syslace.tracer.procfs import processor_seconds
 
-__all__ = ["Measure", "compared", "interleave", "measure_loads"]
+__all__ = ["POOLED", "Measure", "compared", "interleave", "measure_loads"]
 
 _LOG = logging.getLogger("syslace")
+POOLED = "all"
+_RATIOS = {"throughput": "throughput", "milliseconds": "latency"}
 
 # Starts the server under a variant, and returns a sample for each load.
 Measure = Callable[[str], list[Row]]
@@ -78,13 +81,10 @@ def interleave(
         for turn in range(rounds):
             for variant in (v for v in rotated(variants, turn) if v not in broken):
                 key = f"{server.name}, {variant}, round {turn + 1}"
-                try:
-                    samples = journal.step(key, partial(measure, variant))
-                except (Failure, OSError) as failure:
-                    report.fail(key, failure)
-                    continue
                 labels = {"server": server.name, "variant": variant, "round": turn}
-                report.samples += [{**labels, **sample} for sample in samples]
+                with report.attempt(key):
+                    samples = journal.step(key, partial(measure, variant))
+                    report.samples += [{**labels, **sample} for sample in samples]
 
 
 def _usable_loads(server: Server, report: Report) -> list[Load]:
@@ -98,22 +98,31 @@ def _usable_loads(server: Server, report: Report) -> list[Load]:
     return usable
 
 
-def compared(samples: Sequence[Row], baseline: str) -> Iterator[dict[str, object]]:
-    """A row for each server, tool and variant, with its ratios to the `baseline` variant."""
-    for server, tool, variant in dict.fromkeys(
-        (s["server"], s["tool"], s["variant"]) for s in samples
-    ):
-        row: dict[str, object] = {"server": server, "tool": tool, "variant": variant}
-        for key, name in (
-            ("throughput", "throughput"),
-            ("milliseconds", "latency"),
-            ("server_busy", ""),
-        ):
-            values, base = (
-                by_round(samples, key, server=server, tool=tool, variant=v)
-                for v in (variant, baseline)
-            )
-            row[key] = statistics.mean(values.values()) if values else None
-            if name and variant != baseline and (ratio := paired_ratio(values, base)):
+def compared(samples: Sequence[Row], variants: Sequence[str]) -> Iterator[dict[str, object]]:
+    """A row for each server, tool and variant, with its ratios to the first variant."""
+    samples = [*samples, *_pooled(samples)]
+    loads = dict.fromkeys((sample["server"], sample["tool"]) for sample in samples)
+    for (server, tool), variant in itertools.product(loads, variants):
+        own = {"server": server, "tool": tool, "variant": variant}
+        base = own | {"variant": variants[0]}
+        row: dict[str, object] = {**own, "runs": len(by_round(samples, "milliseconds", **own))}
+        for key, name in _RATIOS.items():
+            ratio = paired_ratio(by_round(samples, key, **own), by_round(samples, key, **base))
+            if ratio and own != base:
                 row |= {f"relative_{name}": ratio.describe(), f"{name}_ratio": list(ratio)}
-        yield row | {"runs": len(values)}
+        for key in (*_RATIOS, "server_busy"):
+            if values := by_round(samples, key, **own):
+                row[key] = statistics.mean(values.values())
+        if row["runs"]:
+            yield row
+
+
+def _pooled(samples: Sequence[Row]) -> Iterator[Row]:
+    """Each round's geometric mean over the servers, whose interval is narrower than any one's."""
+    loaded = [sample for sample in samples if sample["throughput"]]
+    servers = {sample["server"] for sample in loaded}
+    for variant, turn in dict.fromkeys((s["variant"], s["round"]) for s in loaded):
+        own = [s for s in loaded if (s["variant"], s["round"]) == (variant, turn)]
+        if len(own) == len(servers) > 1:
+            means = {key: statistics.geometric_mean(s[key] for s in own) for key in _RATIOS}
+            yield {"server": POOLED, "tool": "mean", "variant": variant, "round": turn, **means}

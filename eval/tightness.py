@@ -3,12 +3,9 @@
 import logging
 import os
 import shutil
-import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
@@ -16,7 +13,7 @@ from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.product import SYSLACE, learn_server
 from syslace.eval.report import Report
-from syslace.eval.site import Failure
+from syslace.eval.usage import Usage, usage_of
 from syslace.policy.figures import density
 from syslace.policy.profile import MAIN, SERVING
 from syslace.policy.profile_file import load_profile
@@ -63,11 +60,6 @@ _NOTES = (
 )
 
 
-class _Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
 def run(settings: Settings) -> Report:
     report = Report("Tightness and speed", {})
     if shutil.which(_YARDSTICK[0]) is None:
@@ -81,21 +73,16 @@ def run(settings: Settings) -> Report:
         else:
             report.skip(name, f"run: apt-get install {name}")
     runs = 1 if settings.quick else _RUNS
-    unit = min(_cost(_YARDSTICK) for _ in range(runs)).seconds
+    unit = min(usage_of(_YARDSTICK, {}) for _ in range(runs)).seconds
     figures: defaultdict[str, dict[str, object]] = defaultdict(dict)
     for name, path in programs.items():
         _LOG.info(f"measuring {name}")
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                found = _generate(
-                    os.path.realpath(path), Path(folder), 1 if name == _LARGE else runs, unit
-                )
-                found |= _learn(servers[name], Path(folder)) if name in servers else {}
-        except (Failure, OSError) as failure:
-            report.fail(name, failure)
-            continue
-        for figure, value in found.items():
-            figures[figure][name] = value
+        with report.attempt(name), tempfile.TemporaryDirectory() as folder:
+            repeats = 1 if name == _LARGE else runs
+            found = _generate(os.path.realpath(path), Path(folder), repeats, unit)
+            found |= _learn(servers[name], Path(folder)) if name in servers else {}
+            for figure, value in found.items():
+                figures[figure][name] = value
     report.columns = dict.fromkeys(["figure", "tool", *programs], "")
     for figure in _FIGURES:
         report.rows.append({"figure": figure, "tool": "syslace", **figures[figure]})
@@ -109,15 +96,15 @@ def run(settings: Settings) -> Report:
 def _generate(program: str, folder: Path, runs: int, unit: float) -> dict[str, object]:
     output = folder / "static.json"
 
-    def generate(binary: str | Path, cache: str, *options: str) -> _Cost:
+    def generate(binary: str | Path, cache: str, *options: str) -> Usage:
         command = (*SYSLACE, "generate", str(binary), "-o", str(output), *options)
-        return _cost(command, XDG_CACHE_HOME=str(folder / cache))
+        return usage_of(command, {"XDG_CACHE_HOME": str(folder / cache)})
 
     # With one more byte, the copy is another program that has the same libraries.
     other = folder / "other"
     other.write_bytes(Path(program).read_bytes() + b"\0")
     search = {"LD_LIBRARY_PATH": os.path.join(os.path.dirname(program), "..", "lib")}
-    _cost((*SYSLACE, "generate", str(other)), XDG_CACHE_HOME=str(folder / "warm"), **search)
+    usage_of((*SYSLACE, "generate", str(other)), {"XDG_CACHE_HOME": str(folder / "warm"), **search})
     cold, warm, repeated = [], [], []
     for _ in range(runs):
         cold.append(generate(program, "unused", "--no-cache"))
@@ -146,17 +133,3 @@ def _learn(server: Server, folder: Path) -> dict[str, object]:
         _DENSITY: round(100 * density(serving)),
         _EXECS: not EXEC.isdisjoint(serving.calls),
     }
-
-
-def _cost(command: Sequence[str], **environment: str) -> _Cost:
-    with tempfile.TemporaryFile("w+") as errors:
-        settings = os.environ | environment
-        with subprocess.Popen(
-            command, env=settings, stdout=subprocess.DEVNULL, stderr=errors
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            errors.seek(0)
-            raise Failure(errors.read().strip() or f"{command[0]} ended with {process.returncode}")
-    return _Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)

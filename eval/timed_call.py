@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from syslace.eval.compiled import build_program
 from syslace.eval.product import SYSLACE
-from syslace.eval.site import Failure
+from syslace.eval.site import Failure, last_line
 from syslace.runtime.options import SECCOMP
 
-__all__ = ["Timing", "build", "time_call", "under_syslace"]
+__all__ = ["Timing", "build", "fastest", "time_call", "under_syslace"]
 
 
 class Timing(NamedTuple):
@@ -40,7 +40,11 @@ def time_call(command: Sequence[str], first: Callable[[], None] | None = None) -
         command, input="...", capture_output=True, errors="replace", preexec_fn=first
     )
     if result.returncode:
-        cause = result.stderr.strip().rpartition("\n")[2]
+        cause = last_line(result.stderr)
         raise Failure(f"the timed program failed: {cause}; run 'syslace doctor'")
-    began, *timings = map(float, result.stdout.split())
-    return Timing(min(timings), began / 1e9 - start)
+    return Timing(fastest(result.stdout), float(result.stdout.split()[0]) / 1e9 - start)
+
+
+def fastest(output: str) -> float:
+    """The program prints when it began, and then its times."""
+    return min(map(float, output.split()[1:]))

@@ -7,9 +7,8 @@ from pathlib import Path
 from syslace.eval.definition import Server
 from syslace.eval.experiments import Settings
 from syslace.eval.network import enter_private_network
-from syslace.eval.product import confined, learn_server, read_log
+from syslace.eval.product import LOG_NAME, confined, learn_server, read_log
 from syslace.eval.report import Report, Row
-from syslace.eval.site import Failure
 from syslace.policy.profile import SERVING
 
 __all__ = ["run"]
@@ -28,10 +27,8 @@ def run(settings: Settings) -> Report:
     with tempfile.TemporaryDirectory() as folder:
         for server in settings.servers(report):
             _LOG.info(f"learning {server.name}")
-            try:
+            with report.attempt(server.name):
                 report.rows.append(_measure(server, Path(folder, "profile.json")))
-            except (Failure, OSError) as failure:
-                report.fail(server.name, failure)
     return report
 
 
@@ -45,7 +42,7 @@ def _measure(server: Server, path: Path) -> Row:
     ):
         for step in server.steps:
             step(instance)
-            entries = read_log(site)
+            entries = read_log(site / LOG_NAME)
             if calls := {entry["syscall"] for entry in entries[read:] if entry["rule"] == "set"}:
                 broken.append(step.__name__.replace("_", " "))
                 denied |= calls

@@ -2,16 +2,15 @@
 
 import json
 import logging
-import os
 import re
 import statistics
-import subprocess
 from collections.abc import Sequence
 
 from syslace.eval.experiments import Settings
 from syslace.eval.product import SYSLACE
 from syslace.eval.report import Report, Row
-from syslace.eval.site import Failure, Site, temporary_site
+from syslace.eval.site import Site, temporary_site
+from syslace.eval.usage import usage_of
 from syslace.policy.errors import SyslaceError
 from syslace.tracer import TRACERS
 from syslace.tracer.tracers import probe_tracer
@@ -54,16 +53,9 @@ def _copy(calls: int) -> list[str]:
 
 def _run(site: Site, command: Sequence[str]) -> tuple[float, float]:
     """The seconds that dd reports, if it ran, and the peak memory in MB."""
-    environment = os.environ | {"LC_ALL": "C"}
-    with subprocess.Popen(
-        command, cwd=site.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
-        said = process.stderr.read().decode(errors="replace") if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise Failure(f"{command[0]} failed: {said.strip()[-200:]}")
-    seconds = re.search(r"copied, (\S+) s", said)
-    return float(seconds[1]) if seconds else 0, usage.ru_maxrss / 1024
+    usage = usage_of(command, {"LC_ALL": "C"}, site.folder)
+    seconds = re.search(r"copied, (\S+) s", usage.said)
+    return float(seconds[1]) if seconds else 0, usage.megabytes
 
 
 def _tracing(site: Site, tracer: str, calls: int) -> Row:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from support import SYSLACE, assert_one_line_error, machine, succeed, syslace
+from syslace.eval import guest
 from syslace.eval.experiments import Settings, run_experiment
 from syslace.eval.report import Report
 from syslace.eval.servers import redis
@@ -78,7 +79,8 @@ def test_tables_and_plots_rebuild_from_the_raw_results(results, tmp_path):
     assert rebuilt == {path.name: path.read_bytes() for path in results.iterdir() if path.is_file()}
     assert rebuilt["servers.png"].startswith(b"\x89PNG")
     verdicts = [row["verdict"] for row in rows_of("claims", tmp_path)]
-    assert verdicts.count("not testable here") == 1
+    # Those two need the guest.
+    assert verdicts.count("not testable here") == 2
 
 
 def test_a_violation_under_the_users_profile_is_an_error_and_no_data_point(results, tmp_path):
@@ -111,6 +113,19 @@ def test_a_server_that_is_not_installed_is_skipped_with_its_package(tmp_path, mo
     monkeypatch.setattr(redis, "SERVER", replace(redis.SERVER, needs={"absent": "some-package"}))
     report = run_experiment("surface", Settings(("redis",), tmp_path, quick=True))
     assert (report.rows, report.skipped) == ([], {"redis": "run: apt-get install some-package"})
+
+
+def test_a_kernel_that_is_not_cached_is_skipped_and_not_built(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    report = Report("title", {})
+    assert [guest.bootable(kernel, kernel, report) for kernel in ("lean", "backports")] == [
+        None
+    ] * 2
+    assert all("; run: make " in reason for reason in report.skipped.values())
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr(guest, "_RUN", tmp_path / "absent")
+    assert guest.bootable("lean", "installed", report) is None
+    assert "checkout" in report.skipped["installed"]
 
 
 def test_text_stays_text_in_a_table():

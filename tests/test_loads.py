@@ -1,5 +1,6 @@
 """What the load tools' output is taken to mean, and the statistics over it."""
 
+import itertools
 import json
 import math
 import random
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 
 from syslace.eval import loads
 from syslace.eval.journal import open_journal
-from syslace.eval.ratios import paired_ratio
+from syslace.eval.ratios import paired_ratio, rotated
 from syslace.eval.site import Failure
+from syslace.eval.throughput import compared
 
 AB, DNSEVAL, DNSPERF = loads.ab("url"), loads.dnseval("file", "name"), loads.dnsperf("file")
 REDIS, MEMCASLAP, PGBENCH = loads.redis_benchmark(1), loads.memcaslap(1), loads.pgbench("p", "c")
@@ -85,6 +87,23 @@ def test_an_interval_that_includes_one_is_no_difference():
     assert "no measurable" in paired_ratio({0: 9, 1: 11}, {0: 10, 1: 10}).describe()
     assert paired_ratio({0: 5, 1: 10}, {0: 10, 1: 20}).describe() == "0.500 (0.500 to 0.500)"
     assert paired_ratio({0: 5}, {0: 10, 1: 20}) is None
+
+
+def test_each_mechanism_takes_each_place_and_follows_each_other_once():
+    orders = [rotated("abcdef", turn) for turn in range(6)]
+    assert all(sorted(place) == list("abcdef") for place in zip(*orders, strict=True))
+    assert len({pair for order in orders for pair in itertools.pairwise(order)}) == 30
+
+
+def test_the_mean_over_servers_leaves_out_a_round_that_lacks_one():
+    keys = ("server", "variant", "round", "throughput")
+    runs = [(server, "bare", turn, 100) for server in "ab" for turn in range(3)]
+    runs += [("a", "filter", turn, 25) for turn in range(3)]
+    runs += [("b", "filter", turn, 100) for turn in range(2)]
+    samples = [dict(zip(keys, run, strict=True), tool="ab", milliseconds=1) for run in runs]
+    *_, mean = compared(samples, ["bare", "filter"])
+    assert (mean["server"], mean["runs"]) == ("all", 2)
+    assert mean["throughput_ratio"] == pytest.approx([0.5] * 3)
 
 
 @pytest.mark.parametrize(("conditions", "first"), [("same", "kept"), ("other", "again")])

@@ -6,6 +6,7 @@ from syslace.cli.arguments import UsageError
 from syslace.eval import experiments
 from syslace.eval.claims import judge_claims
 from syslace.eval.experiments import EXPERIMENTS, OF_THE_PAPER, Settings
+from syslace.eval.guest import FLAVOURS
 from syslace.eval.servers import NAMES
 
 
@@ -24,6 +25,11 @@ def define(parser: ArgumentParser) -> None:
     )
     option("--profile", metavar="FILE", type=Path, help="for servers: measure under this profile")
     option("--quick", action="store_true", help="fewer and shorter runs")
+    option(
+        "--guest",
+        choices=FLAVOURS,
+        help="the kernel for the rows that need QEMU; the default is lean, or none with --quick",
+    )
     option("--rebuild", action="store_true", help="only make tables and plots from DIR's results")
     option("-o", "--output", metavar="DIR", default="results", help="default: %(default)s")
 
@@ -32,7 +38,8 @@ def execute(arguments: Namespace) -> int:
     servers = tuple(dict.fromkeys(arguments.server or NAMES))
     if arguments.profile and (arguments.experiment != "servers" or len(servers) > 1):
         raise UsageError("--profile needs 'eval servers --server NAME', with the profile's server")
-    settings = Settings(servers, Path(arguments.output), arguments.quick, arguments.profile)
+    guest = arguments.guest or (None if arguments.quick else FLAVOURS[0])
+    settings = Settings(servers, Path(arguments.output), arguments.quick, arguments.profile, guest)
     experiments.prepare(settings)
     perform = partial(_perform, settings, arguments.rebuild)
     if arguments.experiment != "all":

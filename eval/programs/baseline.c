@@ -2,10 +2,9 @@
  * Runs a command under the mechanisms that the paper compares with: classic seccomp filters, and
  * an agent that answers for those which return USER_NOTIF.
  *
- *     baseline AGENT_FILE PROBE [FILTER]... -- COMMAND...
+ *     baseline AGENT_FILE [FILTER]... -- COMMAND...
  *
- * AGENT_FILE holds `struct agent`, or is "-" for no agent. The first filter is the agent's. PROBE
- * is the number of a harmless call that must fail with EPERM, or -1.
+ * AGENT_FILE holds `struct agent`, or is "-" for no agent. The first filter is the agent's.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +54,7 @@ static int install(const char *path, unsigned flags)
 	return result;
 }
 
-static void start(char **words, int probe, volatile int *listener)
+static void start(char **words, volatile int *listener)
 {
 	require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
 	/* Told through memory, since any call would wait for the agent. */
@@ -63,7 +62,6 @@ static void start(char **words, int probe, volatile int *listener)
 		*listener = install(*words++, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	for (; strcmp(*words, "--"); words++)
 		install(*words, 0);
-	require(probe < 0 || (syscall(probe, 0) < 0 && errno == EPERM), "the probe was not denied");
 	execvp(words[1], words + 1);
 	require(0, words[1]);
 }
@@ -103,7 +101,7 @@ int main(int argc, char **argv)
 	volatile int *listener = NULL;
 	struct agent *agent = NULL;
 
-	require(argc > 4, "usage");
+	require(argc > 3, "usage");
 	if (strcmp(argv[1], "-")) {
 		agent = mmap(NULL, sizeof(*agent), access, MAP_SHARED, open(argv[1], O_RDWR | O_CLOEXEC), 0);
 		listener = mmap(NULL, sizeof(*listener), access, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -113,7 +111,7 @@ int main(int argc, char **argv)
 	command = syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
 	require(command >= 0, "clone");
 	if (!command)
-		start(argv + 3, atoi(argv[2]), listener);
+		start(argv + 2, listener);
 	for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
 		signal(passed_on[i], pass_on);
 	pass_on(SIGCHLD);

@@ -1,12 +1,15 @@
 /*
  * Times getppid once start-up is over. For each byte on standard input it prints the nanoseconds a
- * call of its fastest batch. argv[1] is how many empty filters to install first.
+ * call of its fastest batch. argv[1] is how many empty filters to install first, or "filtered" to
+ * stop unless getsid is denied.
  */
+#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,6 +48,10 @@ int main(int argc, char **argv)
 {
 	printf("%.0f\n", now());
 	fflush(stdout);
+	if (argc > 1 && !strcmp(argv[1], "filtered") && (getsid(0) >= 0 || errno != EPERM)) {
+		fputs("getsid was not denied\n", stderr);
+		return 1;
+	}
 	for (int filters = argc > 1 ? atoi(argv[1]) : 0; filters > 0; filters--)
 		if (install_empty_filter())
 			return 1;

@@ -1,7 +1,6 @@
 /* Times an operation by its fastest batch, which is the one that nothing disturbed. */
+#include <stdlib.h>
 #include <time.h>
-
-#define BATCHES 25
 
 static inline double now(void)
 {
@@ -15,9 +14,10 @@ static inline double now(void)
 __attribute__((always_inline)) static inline double nanoseconds_each(void (*operation)(void),
 								     int batch_size)
 {
+	int batches = atoi(getenv("BATCHES") ?: "25");
 	double fastest = 1e18;
 
-	for (int batch = 0; batch < BATCHES; batch++) {
+	for (int batch = 0; batch < batches; batch++) {
 		double start = now(), taken;
 
 		for (int i = 0; i < batch_size; i++)

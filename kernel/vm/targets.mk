@@ -10,8 +10,8 @@ GUEST_FILES := $(patsubst %.bpf,%.bpf.o,$(addprefix $(GUEST)/,$(basename $(notdi
 vpath %.c kernel/examples kernel/tests/programs
 GUEST_PYTEST := env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TERM=dumb pytest -p no:cacheprovider
 
-# One boot each. The longest comes first.
-BOOTS := boot-tests boot-init
+# These run two at a time. The longest comes first.
+BOOTS := boot-tests boot-eval boot-init
 
 .PHONY: eval-kernels kernel kernel-packages vm vm-packages vm-ready vm-test $(BOOTS)
 
@@ -33,7 +33,7 @@ vm-ready: all kernel vm-packages $(GUEST_FILES)
 	@python -m compileall -q $(PACKAGES)
 
 vm-test: vm-ready $(VENV)/.test
-	@scripts/install-packages $(CRUN_PACKAGES) $(DEMO_PACKAGES) redis-server
+	@scripts/install-packages $(CRUN_PACKAGES) $(DEMO_PACKAGES) libseccomp2 redis-server
 	@crun=$$(kernel/crun/build) && cp "$$crun/crun" $(GUEST)
 	kernel/tests/check-style
 	kernel/tests/prepare $(GUEST)
@@ -41,6 +41,11 @@ vm-test: vm-ready $(VENV)/.test
 
 boot-tests:
 	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) kernel/tests $(PYTEST_FLAGS)
+
+# On the host: the experiments boot their own guests.
+boot-eval:
+	@kernel/vm/stock 6.12
+	pytest --quiet tests/eval_in_guest.py
 
 # What cannot be undone, such as a filter on process 1, has a boot to itself.
 boot-init:
