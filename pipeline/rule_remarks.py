@@ -1,8 +1,9 @@
 """Where a user's rule does less, or more, than it seems to."""
 
 from collections.abc import Iterator
+from functools import cache
 
-from syslace.policy.families import relatives_of, selectors_of
+from syslace.policy.families import hidden_by, relatives_of, selectors_of
 from syslace.policy.paths import ON_DESCRIPTORS, PATH_ARGUMENTS, path_matches
 from syslace.policy.profile import Call, Phase, Profile
 from syslace.policy.rules import Allow, Condition, Deny, Rule, has_path, in_phase, with_path_denials
@@ -41,15 +42,18 @@ def remarks_on(rule: Rule, before: Profile, after: Profile) -> Iterator[str]:
             yield f"does not cover {name}, which takes a descriptor in place of a path"
 
 
+@cache
 def _names_under(rule: Rule) -> set[str]:
-    """The calls that the rule restricts. An `allow` does so only with a path."""
+    """The calls that the rule restricts or hides. An `allow` does so only with a path."""
     rules = with_path_denials((rule,), rule.phase)
-    return {s.syscall for r in rules if not isinstance(r, Allow) for _, s in selectors_of(r)}
+    named = {s.syscall for r in rules if not isinstance(r, Allow) for _, s in selectors_of(r)}
+    return named | hidden_by(rules)
 
 
 def _ways_around(rule: Rule, profile: Profile, allowed: set[str]) -> str:
     """Names the allowed relatives of the rule's calls that no rule of its kind covers."""
-    relatives = {other for name in _names_under(rule) for other in relatives_of(name)} & allowed
+    names = _names_under(rule)
+    relatives = {other for name in names for other in relatives_of(name)} & allowed - names
     for other in in_phase(profile.rules, rule.phase) if relatives else ():
         if other.kind == rule.kind:
             relatives -= _names_under(other)

@@ -59,7 +59,7 @@ setuid setreuid setresuid setfsuid | setgid setregid setresgid setfsgid
 setxattr lsetxattr fsetxattr setxattrat | getxattr lgetxattr fgetxattr getxattrat
 removexattr lremovexattr fremovexattr removexattrat | listxattr llistxattr flistxattr listxattrat
 settimeofday clock_settime adjtimex clock_adjtime | sched_setscheduler sched_setparam sched_setattr
-mount fsmount move_mount mount_setattr
+mount fsmount move_mount mount_setattr | openat openat2
 """
 _AT_FDCWD = -100 & 0xFFFFFFFF
 # For an argument that a form neither has nor mentions. Any other is 0.

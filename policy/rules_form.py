@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from syslace.policy.rule_values import RuleFault, dump_duration
+from syslace.policy.rule_values import dump_duration
 from syslace.policy.rules import Allow, Deny, Limit, Rule, Serialize
-from syslace.policy.rules_parser import parse_tables
 from syslace.policy.syscalls import argument_mask
 
-__all__ = ["RuleFault", "describe_rule", "dump_rules", "parse_tables", "rule_as_toml"]
+__all__ = ["describe_rule", "dump_rules", "rule_as_toml"]
 
 
 def dump_rules(rules: Iterable[Rule]) -> dict[str, list[dict[str, object]]]:

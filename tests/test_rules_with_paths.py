@@ -100,6 +100,7 @@ def test_a_path_rule_on_open_hides_openat2(kind):
         ([Deny("chmod", path="/etc/*")], "does not cover fchmod"),
         ([Allow("chmod", path="/srv/*")], "refuses fchmod on a descriptor"),
         ([Allow("stat", path="/srv/*")], "does not cover statx"),
+        ([Deny("openat2", path="/etc/*")], "does not cover openat,"),
         ([Allow("chmod", path="/srv/*"), Allow("fchmodat", path="")], None),
         ([Deny("chmod", path="*"), Deny("open", path="/etc/*")], None),
     ],
