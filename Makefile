@@ -30,7 +30,8 @@ reproduce: all $(if $(findstring --quick,$(EVAL_FLAGS)),,eval-kernels)
 
 test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(SERVER_PACKAGES) $(TEST_PACKAGES)
-	pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
+	@# LSM hooks take seconds to detach at each run. vm-test covers them.
+	SYSLACE_NO_LSM=1 pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: all $(VENV)/.lint
 	ruff check .

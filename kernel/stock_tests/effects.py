@@ -5,6 +5,7 @@ import subprocess
 from typing import NamedTuple
 
 from support import read_log, started
+from support.guest import BUILT
 from support.supervisor import planned
 from syslace.policy.profile import MAIN, Call, Phase, Profile, Program, Recipe
 from syslace.policy.syscalls import NUMBERS
@@ -38,9 +39,9 @@ def profile_of(program):
     return Profile("static", (Program(program, (), (), {MAIN: phase}),), {}, (), Recipe(program))
 
 
-def run_confined(built, folder, prefix=(), meanwhile=lambda: None, **options):
+def run_confined(folder, prefix=(), meanwhile=lambda: None, **options):
     """Returns the outcomes, and the number of hooks. `meanwhile` runs while those are attached."""
-    program = str(built / "effects")
+    program = str(BUILT / "effects")
     options = Options(EBPF, log="log", statistics="stats", **options)
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

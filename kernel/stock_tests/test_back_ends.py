@@ -9,11 +9,12 @@ import pytest
 import test_protection
 
 from support import REPOSITORY, SYSLACE, execute, read_log, started, succeed, wait_for
+from support.guest import BUILT, NOBODY
 from support.supervisor import planned
 from syslace.policy.profile_file import load_profile
 from syslace.runtime.options import Options
 
-USERS = {"root": {}, "nobody": {"user": 65534, "group": 65534, "extra_groups": []}}
+USERS = {"root": {}, "nobody": NOBODY}
 RUNS = [
     *((user, column) for user in USERS for column in ("seccomp", "seccomp --require flow")),
     ("root", "ebpf"),
@@ -29,15 +30,13 @@ CELLS = [
 
 
 @pytest.mark.parametrize(("user", "row", "column", "promise", "has_hooks"), CELLS)
-def test_a_cell_says_what_happens(
-    built, user, row, column, promise, has_hooks, tmp_path, monkeypatch
-):
+def test_a_cell_says_what_happens(user, row, column, promise, has_hooks, tmp_path, monkeypatch):
     if not has_hooks:
         monkeypatch.setenv("SYSLACE_NO_LSM", "1")
     monkeypatch.setattr(test_protection, "execute", partial(execute, **USERS[user]))
     monkeypatch.setattr(test_protection, "uses_lsm_hooks", lambda: has_hooks)
     test_protection.test_a_cell_says_what_happens(
-        lambda _: (built / "ruled", built / "ruled.json"), row, column, promise, tmp_path
+        lambda _: (BUILT / "ruled", BUILT / "ruled.json"), row, column, promise, tmp_path
     )
 
 
@@ -62,14 +61,14 @@ def serve(command, site, **keywords):
     return messages
 
 
-def test_nginx_serves_on_ebpf(built, nginx, tmp_path):
+def test_nginx_serves_on_ebpf(nginx, tmp_path):
     options = ["--backend", "ebpf", "--log", "log", "--on-stale", "stop"]
-    messages = serve([SYSLACE, "run", built / "nginx.json", *options, "--", *nginx], tmp_path)
+    messages = serve([SYSLACE, "run", BUILT / "nginx.json", *options, "--", *nginx], tmp_path)
     assert "flow is detected, not always prevented" in messages
 
 
 @pytest.mark.parametrize("user", USERS)
-def test_nginx_serves_on_seccomp(built, nginx, user, tmp_path):
-    profile = load_profile(built / "nginx.json")
+def test_nginx_serves_on_seccomp(nginx, user, tmp_path):
+    profile = load_profile(BUILT / "nginx.json")
     with planned(profile, Options(log="log"), nginx) as (words, plan):
         serve(words, tmp_path, **plan, **USERS[user])

@@ -9,6 +9,7 @@ from effects import Outcome, outcomes_in, run_confined
 from test_protection import never_before
 
 from support import REPOSITORY, succeed
+from support.guest import BUILT
 from support.supervisor import planned
 from syslace.policy.profile import MAIN
 from syslace.policy.profile_file import load_profile
@@ -20,15 +21,15 @@ HOOKS = [set(re.findall(r"(?:CALL|PART)\((\w+)", entry)) for entry in ENTRIES]
 WHOLLY, IN_PART = (set(re.findall(rf"{k}\((\w+)", "".join(ENTRIES))) for k in ("CALL", "PART"))
 
 
-def run_free(built, folder):
+def run_free(folder):
     folder.mkdir()
-    return outcomes_in(succeed(built / "effects", cwd=folder, stdin=subprocess.DEVNULL).stdout)
+    return outcomes_in(succeed(BUILT / "effects", cwd=folder, stdin=subprocess.DEVNULL).stdout)
 
 
 @pytest.fixture(scope="module")
-def calls(built, tmp_path_factory):
+def calls(tmp_path_factory):
     """In the order in which they are made. With no policy, each has an effect that shows."""
-    outcomes = run_free(built, tmp_path_factory.mktemp("free") / "scenes")
+    outcomes = run_free(tmp_path_factory.mktemp("free") / "scenes")
     assert outcomes == unhindered(outcome.call for outcome in outcomes)
     return [outcome.call for outcome in outcomes]
 
@@ -55,35 +56,35 @@ def test_doctor_finds_the_hooks():
     assert uses_lsm_hooks()
 
 
-def test_a_hooked_call_has_no_effect_and_other_processes_go_on(built, calls, tmp_path):
+def test_a_hooked_call_has_no_effect_and_other_processes_go_on(calls, tmp_path):
     def bystander():
-        assert run_free(built, tmp_path / "free") == unhindered(calls)
+        assert run_free(tmp_path / "free") == unhindered(calls)
 
-    outcomes, hooks = run_confined(built, tmp_path, meanwhile=bystander)
+    outcomes, hooks = run_confined(tmp_path, meanwhile=bystander)
     assert (outcomes, hooks) == ([killed(call) for call in calls], len(HOOKS))
 
 
-def test_errno_refuses_a_hooked_call_and_its_retry_in_a_pid_namespace(built, calls, tmp_path):
+def test_errno_refuses_a_hooked_call_and_its_retry_in_a_pid_namespace(calls, tmp_path):
     inside = ["unshare", "--pid", "--fork", "--mount-proc"]
-    assert run_confined(built, tmp_path, inside, answer_errno=True)[0] == [
+    assert run_confined(tmp_path, inside, answer_errno=True)[0] == [
         Outcome(call, False, "EPERM,EPERM", (True, True)) if call in WHOLLY else killed(call)
         for call in calls
     ]
 
 
-def test_a_pardoned_call_runs_after_all(built, calls, tmp_path):
-    skipping = ["env", "SKIPS=1", f"LD_PRELOAD={built / 'faulty_libbpf'}"]
-    assert run_confined(built, tmp_path, skipping) == (unhindered(calls), len(HOOKS))
+def test_a_pardoned_call_runs_after_all(calls, tmp_path):
+    skipping = ["env", "SKIPS=1", f"LD_PRELOAD={BUILT / 'faulty_libbpf'}"]
+    assert run_confined(tmp_path, skipping) == (unhindered(calls), len(HOOKS))
 
 
 @pytest.mark.parametrize("audit", [False, True])
-def test_only_the_hooks_that_a_run_needs_are_attached(built, audit, tmp_path):
-    profile = load_profile(built / "ruled.json")
+def test_only_the_hooks_that_a_run_needs_are_attached(audit, tmp_path):
+    profile = load_profile(BUILT / "ruled.json")
     needed = [hook for hook in HOOKS if hook & profile.programs[0].phases[MAIN].calls.keys()]
     assert 0 < len(needed) < len(HOOKS)
     options = Options(EBPF, audit=audit, statistics="stats")
     profile = never_before("mkdir")(profile) if audit else profile
-    with planned(profile, options, [built / "ruled", "once"]) as (words, plan):
+    with planned(profile, options, [BUILT / "ruled", "once"]) as (words, plan):
         result = succeed(*words, cwd=tmp_path, **plan)
     assert ((tmp_path / "made").exists(), "violation" in result.stderr) == (True, audit)
     assert json.loads((tmp_path / "stats").read_text())["lsm_hooks"] == len(needed) * (not audit)

@@ -1,26 +1,19 @@
-"""These tests run in the guest, as root: see `make vm-test`."""
+"""For the patched kernel: no test may leave a report in its log."""
 
 import contextlib
 import re
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
-from guest import BUILT, NOBODY, run
 
 from support import read_log, started
+from support.guest import BUILT, NOBODY, run
 from support.supervisor import planned
 from syslace.policy.profile_file import load_profile
 from syslace.runtime.options import SECCOMP_EBPF, Options
 
 # lockdep, RCU, KASAN and might_sleep() all start their reports with one of these.
 REPORT = re.compile(r"\b(BUG:|WARNING:|INFO:|Oops|Call Trace:)")
-
-
-def pytest_sessionstart():
-    if not Path("/run/kernel/selftests").is_dir():
-        pytest.exit("these tests change kernel settings; run them in the guest: make vm-test", 2)
 
 
 @pytest.fixture(autouse=True)
@@ -32,16 +25,8 @@ def no_kernel_report():
 
 
 @pytest.fixture
-def tmp_path():
-    """Unlike pytest's own, any user can write there."""
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o777)
-    return folder
-
-
-@pytest.fixture
 def program():
-    """A binary that `prepare` built, and its profile."""
+    """A binary that kernel/prepare-tests built, and its profile."""
     return lambda name: (BUILT / name, load_profile(BUILT / f"{name}.json"))
 
 

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-from guest import BUILT, NOBODY, run
+
+from support.guest import BUILT, NOBODY, run
 
 PAUSE, GETPRIORITY = "34", "140"
 

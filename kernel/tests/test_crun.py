@@ -3,7 +3,8 @@ import shutil
 import subprocess
 
 import pytest
-from guest import BUILT, run
+
+from support.guest import BUILT, run
 
 SCRIPT = "echo started; /busybox touch /second; exec /busybox touch /second"
 

@@ -6,9 +6,9 @@ import pytest
 import test_enforcement as visits
 import test_live_decisions
 import test_protection
-from guest import BUILT, NOBODY
 
 from support import VIOLATION, execute, succeed
+from support.guest import BUILT, NOBODY
 
 CELLS = [cell for cell in test_protection.CELLS if cell[1] == "seccomp-ebpf"]
 

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from guest import BUILT
 
 from support import VIOLATION
+from support.guest import BUILT
 from syslace.policy.profile_file import load_profile
 
 

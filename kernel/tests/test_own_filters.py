@@ -1,9 +1,9 @@
 """`run --filter`, with the examples."""
 
 import pytest
-from guest import BUILT, NOBODY, run
 
 from support import FAILED, SYSLACE, assert_one_line_error
+from support.guest import BUILT, NOBODY, run
 from syslace.runtime.launch import NO_PROFILE
 
 

@@ -3,9 +3,8 @@
 The checked kernel takes long to verify the walk, so one run shows everything.
 """
 
-from guest import BUILT, NOBODY, run
-
 from support import SYSLACE, VIOLATION
+from support.guest import BUILT, NOBODY, run
 
 # The series' own selftest makes 100,000, with no launcher to report each refusal.
 TRIES = 3000

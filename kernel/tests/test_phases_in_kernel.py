@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 
 import pytest
-from guest import BUILT
 
 from support import VIOLATION, children_of, status_field, wait_for
 from support.editing import split_at
+from support.guest import BUILT
 from syslace.policy.profile import Trigger
 from syslace.policy.profile_file import load_profile
 

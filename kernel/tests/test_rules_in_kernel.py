@@ -5,9 +5,9 @@ import signal
 from dataclasses import replace
 
 import pytest
-from guest import NOBODY, run
 
 from support import VIOLATION, status_field, wait_for
+from support.guest import NOBODY, run
 from syslace.eval.patterns import HAPPENED, PATTERNS
 from syslace.policy.rules import Condition, Deny, Limit, Serialize
 

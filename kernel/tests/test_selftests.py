@@ -2,10 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
-from guest import CHECKOUT, run
+
+from support import REPOSITORY
+from support.guest import run
 
 # From the patches, so that a patch with no selftest, or one that was not built, fails.
-PATCHES = sorted((CHECKOUT / "kernel/patches").glob("*.patch"))
+PATCHES = sorted((REPOSITORY / "kernel/patches").glob("*.patch"))
 
 
 @pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: patch.stem)

@@ -8,9 +8,9 @@ import signal
 import subprocess
 
 import pytest
-from guest import BUILT, CHECKOUT, NOBODY, run
 
-from support import SYSLACE, children_of, started, status_field, wait_for
+from support import REPOSITORY, SYSLACE, children_of, started, status_field, wait_for
+from support.guest import BUILT, NOBODY, run
 
 SECONDS = 240
 
@@ -59,7 +59,7 @@ def test_nginx_serves_and_reloads(serving, tmp_path):
 
     url = "http://127.0.0.1:8080/"
     (tmp_path / "index.html").write_text("hello")
-    shutil.copy(CHECKOUT / "demo/demo.conf", tmp_path)
+    shutil.copy(REPOSITORY / "demo/demo.conf", tmp_path)
     command = ["nginx", "-e", "stderr", "-p", tmp_path, "-c", "demo.conf"]
     with serving("nginx", command, ["ab", url]) as master:
         first = check_workers()

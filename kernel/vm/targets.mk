@@ -10,8 +10,9 @@ GUEST_FILES := $(patsubst %.bpf,%.bpf.o,$(addprefix $(GUEST)/,$(basename $(notdi
 vpath %.c kernel/examples kernel/tests/programs
 GUEST_PYTEST := env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TERM=dumb pytest -p no:cacheprovider
 
-# These run two at a time. The longest comes first.
-BOOTS := boot-tests boot-eval boot-init
+# Two run at a time, so the longest come first.
+BOOTS := boot-back-end boot-series boot-eval boot-6.1 boot-6.12 boot-init boot-dormant
+BACK_END_TESTS := $(wildcard kernel/tests/test_*_in_kernel.py)
 
 .PHONY: eval-kernels kernel kernel-packages vm vm-packages vm-ready vm-test $(BOOTS)
 
@@ -36,16 +37,26 @@ vm-test: vm-ready $(VENV)/.test
 	@scripts/install-packages $(CRUN_PACKAGES) $(DEMO_PACKAGES) libseccomp2 redis-server
 	@crun=$$(kernel/crun/build) && cp "$$crun/crun" $(GUEST)
 	kernel/tests/check-style
-	kernel/tests/prepare $(GUEST)
+	kernel/prepare-tests $(GUEST)
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync $(BOOTS)
 
-boot-tests:
-	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) kernel/tests $(PYTEST_FLAGS)
+boot-back-end:
+	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) $(BACK_END_TESTS)
+
+boot-series:
+	kernel/vm/run --timeout 1800 $(GUEST_PYTEST) kernel/tests $(BACK_END_TESTS:%=--ignore %)
 
 # On the host: the experiments boot their own guests.
 boot-eval:
 	@kernel/vm/stock 6.12
 	pytest --quiet tests/eval_in_guest.py
+
+boot-6.1 boot-6.12: boot-%:
+	kernel/vm/run --kernel $* --timeout 1200 $(GUEST_PYTEST) kernel/stock_tests
+
+# BPF LSM is compiled in, and not active.
+boot-dormant:
+	kernel/vm/run --kernel 6.12 --timeout 600 --append lsm=yama $(GUEST_PYTEST) --quiet kernel/stock_tests/dormant.py
 
 # What cannot be undone, such as a filter on process 1, has a boot to itself.
 boot-init:

@@ -1,8 +1,10 @@
-import subprocess
-from pathlib import Path
+"""For the tests under kernel/, which run in a guest."""
 
-CHECKOUT = Path(__file__).parents[2]
-BUILT = CHECKOUT / "build/guest"
+import subprocess
+
+from support import REPOSITORY
+
+BUILT = REPOSITORY / "build/guest"
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
