@@ -44,7 +44,7 @@ def _about_sites(analysis: Analysis) -> Iterator[Caveat]:
             yield Caveat(
                 f"The number of {where} is unknown; it is one that the profile allows.",
                 f"the number of {where} is unknown; a call that nothing else makes will be "
-                "denied there, so try --deep or 'syslace learn'",
+                "denied there unless a trace saw it, so try --deep, or 'run --audit' first",
             )
         if site.resolved_by_angr:
             yield Caveat(
@@ -89,7 +89,7 @@ def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
         yield Caveat(
             f"The dlopen at {where} loads only the plug-ins that the profile lists.",
             f"dlopen at {where} loads a file that analysis cannot name; "
-            "give each plug-in with --library, or use 'syslace learn'",
+            "if the configuration loads plug-ins, give each with --library or trace a run",
             settled_by_trace=True,
         )
     if plugins.lookups.blind:

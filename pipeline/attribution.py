@@ -17,7 +17,7 @@ from syslace.policy.trace import (
     Step,
 )
 
-__all__ = ["Steps", "is_exact", "racing_start_up", "steps_by_phase"]
+__all__ = ["Steps", "is_exact", "racing_start_up", "steps_by_phase", "worker_steps"]
 
 Steps = dict[Step, Record]
 
@@ -29,9 +29,13 @@ def is_exact(trigger: Trigger) -> bool:
     return trigger.at in MILESTONES
 
 
+def worker_steps(activity: Activity) -> Steps:
+    return {step: record for step, record in activity.steps.items() if record.ever & BY_WORKER}
+
+
 def racing_start_up(activity: Activity) -> Steps:
     """Threads that take requests in by themselves can serve one before the main thread is ready."""
-    steps = {step: record for step, record in activity.steps.items() if record.ever & BY_WORKER}
+    steps = worker_steps(activity)
     return steps if any(step.call in _INTAKE for step in steps) else {}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.continuation import Scope
-from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase
+from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase, worker_steps
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
 from syslace.pipeline.traced_arguments import constrain
 from syslace.pipeline.triggers import scopes_after
@@ -73,7 +73,9 @@ def build_program(
         init = Phase(whole) if is_static else keep_seen(whole, _calls(at_start), linked.has_go)
         phases = {INIT: init if is_static else from_trace(init, at_start)}
         # A master's later workers start up under its phase, and no trace shows them move on.
-        possible = {MASTER: everything, SERVING: _joined(by_phase[MASTER], by_phase[SERVING])}
+        # Nor does a thread wait for the trigger: in another run it may start up after it.
+        serving = _joined(by_phase[MASTER], by_phase[SERVING], worker_steps(activity))
+        possible = {MASTER: everything, SERVING: serving}
         for name, scope in scopes_after(analysis, triggers).items():
             phases[name] = later_phase(calls_in(scope, by_phase[name]), possible[name])
     later = {step.call for name, steps in by_phase.items() if name != INIT for step in steps}
@@ -89,11 +91,12 @@ def build_program(
     )
 
 
-def _joined(first: Steps, second: Steps) -> Steps:
-    both = Activity()
-    for step, record in (*first.items(), *second.items()):
-        both.add(step, record)
-    return both.steps
+def _joined(*parts: Steps) -> Steps:
+    joined = Activity()
+    for part in parts:
+        for step, record in part.items():
+            joined.add(step, record)
+    return joined.steps
 
 
 def _calls(steps: Steps) -> set[str]:

@@ -120,6 +120,16 @@ def test_a_traced_profile_denies_what_the_workload_left_out(serve, server, tmp_p
     assert serve(b"xm", profile=profile) == (VIOLATION, [("mkdir", "set", "serving")], set())
 
 
+def test_a_traced_profile_lets_a_thread_start_up_after_the_trigger(serve, tmp_path):
+    binary = compile_program("slow_starter.c", tmp_path)
+    profile = learn(binary, tmp_path, "--mode", "traced")
+    assert serve(b"x", profile=profile, binary=binary, arguments=["late"]) == (
+        0,
+        [],
+        {"made-by-thread"},
+    )
+
+
 @pytest.mark.parametrize("trigger", ["function:absent", "syscall:reboot", "syscall:nope", "soon"])
 def test_a_trigger_that_cannot_fire_is_refused(server, trigger):
     assert_one_line_error(
