@@ -48,6 +48,8 @@ def _standing(explanation: Explanation) -> Iterator[str]:
             standing = f"allowed ({', '.join(kind for kind in EVIDENCE if kind in call.evidence)})"
         elif name in phase.unseen:
             standing = "reachable but not seen; goes through with a warning, unless --strict-init"
+        elif explanation.is_traced:
+            standing = "not allowed; a traced profile has only what its workload did"
         else:
             standing = "not allowed"
         yield f"  {title}: {standing}"
@@ -79,6 +81,8 @@ def _how_to_allow(explanation: Explanation) -> Iterator[str]:
         yield "To allow it, make the profile again without that rule."
     elif explanation.call in IO_URING:
         yield 'io_uring bypasses every filter. An [[allow]] rule for "io_uring" opens it.'
+    elif explanation.is_traced:
+        yield "To allow it, learn again without --mode traced, or use 'refresh --trace LOG'."
     else:
         yield "No reachable code makes this call there. To allow it, make the profile again:"
         yield "  - with --library PATH, if a plug-in makes it;"

@@ -18,10 +18,10 @@ _WIDTH = 100
 
 def summary(profile: Profile) -> str:
     first, *others = profile.programs
-    phases = ", ".join(
-        f"{len(phase.calls)} calls in {name}" for name, phase in first.phases.items()
-    )
-    return phases + (f"; it also covers {', '.join(p.path for p in others)}" if others else "")
+    sizes = ", ".join(f"{len(phase.calls)} calls in {name}" for name, phase in first.phases.items())
+    if not others:
+        return sizes
+    return f"{sizes} of {first.path}; it also covers {', '.join(other.path for other in others)}"
 
 
 def _phases(program: Program, wanted: str | None) -> dict[str, Phase]:

@@ -38,6 +38,7 @@ class Explanation:
     call: str
     program: Program
     asked: list[str]
+    is_traced: bool
     phase: str | None = None
     chain: list[Frame] = field(default_factory=list)
     # The user's rules that cover the call in those phases.
@@ -47,7 +48,12 @@ class Explanation:
 def explain(profile: Profile, call: str, phase: str | None) -> Explanation:
     call = _call_named(call)
     candidates = [
-        Explanation(call, program, [name for name in program.phases if phase in (None, name)])
+        Explanation(
+            call,
+            program,
+            [name for name in program.phases if phase in (None, name)],
+            profile.mode == "traced",
+        )
         for program in profile.programs
         if phase is None or phase in program.phases
     ]

@@ -53,6 +53,8 @@ def rebuild(
         _LOG.warning("a trace says too little of a new build, so analysis takes its place")
         mode = "hybrid" if mode == "traced" else mode
         recipe = replace(recipe, trace_arguments=False)
+    elif mode == "traced":
+        _LOG.warning("this widens a traced profile's origins and transitions to those of analysis")
 
     def carry_over(analysis: Analysis, _activity: Activity) -> list[Trigger]:
         program = earlier.get(analysis.linked.executable.path)
