@@ -32,7 +32,7 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str
     rules, selectors = compile_rules(
         profile.rules, [name for program in profile.programs for name in program.phases]
     )
-    user_rules = _words((*rule[:-1], packer.string(rule.text)) for rule in rules)
+    user_rules = _words((*rule[:-1], packer.string(rule.text.encode())) for rule in rules)
     operations = allowed_operations(profile)
     operations = operations if operations and kernel_filters_rings() else set()
     if options.backend == SECCOMP_EBPF:
@@ -74,7 +74,7 @@ class _Packer:
         self.triggers: list[tuple[int, ...]] = []
         self.patches: list[tuple[int, ...]] = []
 
-    def string(self, text: str) -> int:
+    def string(self, text: str | bytes) -> int:
         offset = len(self.strings)
         self.strings += os.fsencode(text) + b"\0"
         return offset
