@@ -93,8 +93,9 @@ def boot(kernel: str, folder: Path, commands: Commands, *options: str) -> Boot:
 def count_instructions(kernel: str, folder: Path, commands: Commands, *options: str) -> Boot:
     """As `boot`, but each nanosecond that the commands measure is an instruction."""
     check = {_CLOCK: [str(compile_program("known_length", folder))]}
-    # Counts do not vary, so a few batches are enough to have one with no timer's interrupt.
-    brief = {name: ["env", "BATCHES=3", *words] for name, words in {**check, **commands}.items()}
+    # A batch must fit between two ticks of the timer, and the emulator is slow.
+    env = ("env", "BATCHES=15", "SHORT_BATCHES=1")
+    brief = {name: [*env, *words] for name, words in {**check, **commands}.items()}
     booted = boot(kernel, folder, brief, "--count", *options)
     if abs((gain := float(booted.output(_CLOCK))) - 1) > 0.005:
         raise Failure(f"the guest's clock gains {gain} ns an instruction, not 1")

@@ -17,6 +17,8 @@ __attribute__((always_inline)) static inline double nanoseconds_each(void (*oper
 	int batches = atoi(getenv("BATCHES") ?: "25");
 	double fastest = 1e18;
 
+	if (getenv("SHORT_BATCHES"))
+		batch_size = (batch_size + 9) / 10;
 	for (int batch = 0; batch < batches; batch++) {
 		double start = now(), taken;
 
