@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from syslace.eval.deny_list import AT_TRACEPOINT, BITMAP, IN_SECCOMP, LIST, NOTIFIER, TREE
+from syslace.eval.ratios import Ratio
 from syslace.eval.report import Report, Row, load_report
 
 __all__ = ["judge_claims"]
@@ -27,10 +28,10 @@ def _span(values: Iterable[float], form: str = ".0%") -> str:
     return f"{low:{form}} to {high:{form}}"
 
 
-def _throughputs(rows: Sequence[Row], variant: str, servers: Sequence[str]) -> list[list[float]]:
-    """Each server's ratio, with the ends of its interval."""
-    own = (row for row in _select(rows, variant=variant) if row["server"] in servers)
-    if not (ratios := [row["throughput_ratio"] for row in own if "throughput_ratio" in row]):
+def _throughputs(rows: Sequence[Row], variant: str, servers: Sequence[str]) -> dict[str, Ratio]:
+    own = [r for r in _select(rows, variant=variant) if "throughput_ratio" in r]
+    ratios = {r["server"]: Ratio(*r["throughput_ratio"]) for r in own if r["server"] in servers}
+    if not ratios:
         raise LookupError(variant)
     return ratios
 
@@ -101,10 +102,10 @@ def _cost_inside_seccomp(rows: Sequence[Row]) -> tuple[None, str]:
 
 def _ebpf_costs_what_cbpf_does(rows: Sequence[Row]) -> tuple[bool, str]:
     # The mean over the servers has the narrowest interval. With one server there is no such row.
-    last = [row["server"] for row in _select(rows, variant="ebpf")][-1:]
-    ebpf, cbpf = (_throughputs(rows, name, last)[0] for name in ("ebpf", "stacked cBPF"))
-    ours, theirs = (f"{r[0]:.0%} ({_span(r[1:])})" for r in (ebpf, cbpf))
-    return ebpf[2] >= cbpf[1], (
+    last = [row["server"] for row in _select(rows, variant="ebpf")][-1]
+    ebpf, cbpf = (_throughputs(rows, name, [last])[last] for name in ("ebpf", "stacked cBPF"))
+    ours, theirs = (f"{r.value:.1%} ({_span(r[1:], '.1%')})" for r in (ebpf, cbpf))
+    return ebpf.high >= cbpf.low, (
         f"On average they keep {ours} of their throughput on ebpf, and {theirs} under stacked "
         "cBPF. It counts if the intervals overlap, though a difference can hide in them. "
         "Ours does more than the paper's: it checks origins and transitions, from a tracepoint."
@@ -114,18 +115,21 @@ def _ebpf_costs_what_cbpf_does(rows: Sequence[Row]) -> tuple[bool, str]:
 def _agent_costs(variant: str, least: float) -> _Judge:
     def judge(rows: Sequence[Row]) -> tuple[bool, str]:
         ratios = _throughputs(rows, variant, _PAPER_SERVERS)
-        return all(1 - low >= least for _, low, _ in ratios), (
-            f"It costs {_span(1 - r[0] for r in ratios)}, with the agent on the server's cores. "
-            f"It counts if every server's interval reaches {least:.0%}."
+        unclear = ", ".join(server for server, ratio in ratios.items() if ratio.high >= 1)
+        return all(1 - ratio.low >= least for ratio in ratios.values()), (
+            f"It costs {_span(1 - r.value for r in ratios.values())}, with the agent on the "
+            f"server's cores. It counts if every server's interval reaches {least:.0%}."
+            + f" There is no measurable cost for {unclear}."
+            * bool(unclear)
         )
 
     return judge
 
 
 def _draco_helps(rows: Sequence[Row]) -> tuple[bool, str]:
-    ratios = _throughputs(rows, "cache", _PAPER_SERVERS[:3])
-    return all(low > 1 for _, low, _ in ratios), (
-        f"Their throughput changes by {_span((r[0] - 1 for r in ratios), '+.1%')}. "
+    ratios = _throughputs(rows, "cache", _PAPER_SERVERS[:3]).values()
+    return all(ratio.low > 1 for ratio in ratios), (
+        f"Their throughput changes by {_span((r.value - 1 for r in ratios), '+.1%')}. "
         "It counts if each interval lies above no change. Without the cache syslace looks each "
         "value up in a hash, so a hit saves something only where a call has two to check."
     )
