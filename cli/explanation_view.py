@@ -77,7 +77,9 @@ def _why(explanation: Explanation, call: Call) -> Iterator[str]:
 def _how_to_allow(explanation: Explanation) -> Iterator[str]:
     if explanation.call in ALWAYS_ALLOWED:
         yield "Another tool's probes make this call, and it fails from anywhere else."
-    elif any(isinstance(r, Deny) and not (r.conditions or r.path) for r in explanation.rules):
+    elif any(
+        isinstance(r, Deny) and not r.conditions and r.path is None for r in explanation.rules
+    ):
         yield "To allow it, make the profile again without that rule."
     elif explanation.call in IO_URING:
         yield 'io_uring bypasses every filter. An [[allow]] rule for "io_uring" opens it.'

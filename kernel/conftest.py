@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 
-def pytest_sessionstart():
+def pytest_configure():
     if socket.gethostname() != "guest":
         pytest.exit("these tests change kernel settings; run them in the guest: make vm-test", 2)
 

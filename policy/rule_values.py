@@ -88,7 +88,7 @@ def pattern(value: object) -> str:
         advice = "save the file as UTF-8, and drop that or write ? for it"
         raise RuleFault(f"path has the invisible or undecodable {odd!r}; {advice}", "path")
     # Taken as plain text, a shell's pattern would silently match nothing.
-    if special := re.search(r"^[~$]|[\[{]", text):
+    if special := re.search(r"^~|(?<![^/])\$|[\[{]", text):
         advice = "spell it out, or write ? if the name does have that character"
         raise RuleFault(
             f"path cannot have {special[0]}, since only * and ? expand; {advice}", "path"

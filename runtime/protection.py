@@ -7,6 +7,7 @@ from typing import NamedTuple
 from syslace.codegen.seccomp_maps import unhelped_programs
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
+from syslace.policy.rules import has_path
 from syslace.runtime.filters import Filters
 from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP_EBPF, Options
 from syslace.runtime.rings import allowed_operations, kernel_filters_rings, opens_io_uring
@@ -83,7 +84,8 @@ def _of_origins(profile: Profile) -> Iterator[Shortfall]:
 
 def _of_user_rules(profile: Profile) -> Iterator[Shortfall]:
     phases = {None, *(name for program in profile.programs for name in program.phases)}
-    lost = {(rule.kind, rule.phase) for rule in profile.rules if rule.phase not in phases}
+    kinds = (("deny" if has_path(rule) else rule.kind, rule.phase) for rule in profile.rules)
+    lost = {(kind, phase) for kind, phase in kinds if phase not in phases}
     for kind, phase in sorted(lost):
         if kind in RULE_KINDS:
             where = f" in {phase}, a phase that the profile has lost"

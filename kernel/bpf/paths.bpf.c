@@ -97,6 +97,18 @@ static __always_inline void note(struct path_finding *finding, const struct path
 	}
 }
 
+/* The call would fail of itself, and a client that sends such a path must not cause a violation. */
+static __always_inline bool is_no_path(long size)
+{
+	return size == -ENAMETOOLONG || size == -EFAULT;
+}
+
+static __always_inline int fail_unmatched(struct path_finding *finding, long error)
+{
+	*finding = (struct path_finding){ .must_match = ~0U };
+	return SECCOMP_FAIL(-error);
+}
+
 SEC("seccomp-sleepable")
 int find_paths(const struct seccomp_data *call)
 {
@@ -124,11 +136,15 @@ int find_paths(const struct seccomp_data *call)
 	*finding = (struct path_finding){ .must_match = ~0U };
 
 	size = read_path(call, text->bytes, 2 * STRETCH, paths->first);
+	if (is_no_path(size))
+		return fail_unmatched(finding, size);
 	state = walk(tables, text->bytes, paths->start);
 	if (paths->count > 1) {
 		room = STRETCH;
 		note(finding, tables, state, size, room);
 		size = read_path(call, text->bytes + STRETCH, STRETCH, paths->second);
+		if (is_no_path(size))
+			return fail_unmatched(finding, size);
 		state = paths->start;
 	}
 	note(finding, tables, walk(tables, text->bytes + STRETCH, state), size, room);

@@ -26,6 +26,7 @@ allow = [
 STEPS = {
     "open shut/old": "EPERM",
     f"open shut/{LONG}old": "EPERM",
+    f"open new/{LONG * 6}one": "ENAMETOOLONG",
     "openat2 shut/old": "ENOSYS",
     "creat shut/made": "EPERM",
     "creat unlisted": "EPERM",

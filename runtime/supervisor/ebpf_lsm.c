@@ -115,7 +115,7 @@ static bool attach_needed(const struct bpf_object *lsm)
 
 int ebpf_lsm_attach(const struct bpf_object *filter, bool prevents[CALLS_PER_PHASE])
 {
-	int count = plan.options.audit || getenv("SYSLACE_NO_LSM") ? 0 : choose_hooks();
+	int count = plan.options.audit || !strcmp(getenv("SYSLACE_NO_LSM") ?: "", "1") ? 0 : choose_hooks();
 	struct bpf_object *lsm = count && kernel_may_serve() ? open_beside_filter() : NULL;
 
 	if (!lsm || !load(lsm, filter) || !kernel_calls_hooks(lsm) || !attach_needed(lsm)) {

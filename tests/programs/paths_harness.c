@@ -1,5 +1,6 @@
 /* Lets a test run kernel/bpf/paths.bpf.c, with stand-ins for the kernel's helpers. */
 #include <errno.h>
+#include <stdbool.h>
 #include <linux/seccomp.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 #define SECCOMP_FAIL(error) (SECCOMP_RET_ERRNO | (error))
 #define bpf_map_lookup_elem(map, key) ((void)(key), &(map)->value)
 #define bpf_seccomp_storage(map, flags) (&(map)->value)
+/* As in a process that the ptrace rules protect. */
 #define UNREADABLE 1
 
 static struct seccomp_data current;
@@ -22,7 +24,7 @@ static long bpf_seccomp_read_arg(void *to, __u32 size, __u32 index)
 	if (index >= 6)
 		return -EINVAL;
 	if (current.args[index] <= UNREADABLE)
-		return -EFAULT;
+		return current.args[index] ? -EPERM : -EFAULT;
 	memcpy(to, (char *)current.args[index], strnlen((char *)current.args[index], size));
 	return strlen((char *)current.args[index]) + 1;
 }
