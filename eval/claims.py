@@ -54,6 +54,8 @@ def _defences(kind: str) -> _Judge:
     def judge(rows: Sequence[Row]) -> tuple[bool, str]:
         own = _select(rows, rule=kind)
         outcomes = [row[key] for row in own for key in row if key.endswith("_with_rule")]
+        if not outcomes:
+            raise LookupError("every back end")
         happened, prevented = (
             [row["no_policy"] for row in own].count("happened"),
             outcomes.count("prevented"),
@@ -116,9 +118,9 @@ def _agent_costs(variant: str, least: float) -> _Judge:
     def judge(rows: Sequence[Row]) -> tuple[bool, str]:
         ratios = _throughputs(rows, variant, _PAPER_SERVERS)
         unclear = ", ".join(server for server, ratio in ratios.items() if ratio.high >= 1)
-        return all(1 - ratio.low >= least for ratio in ratios.values()), (
+        return all(1 - ratio.value >= least for ratio in ratios.values()), (
             f"It costs {_span(1 - r.value for r in ratios.values())}, with the agent on the "
-            f"server's cores. It counts if every server's interval reaches {least:.0%}."
+            f"server's cores. It counts if every server loses at least {least:.0%}."
             + f" There is no measurable cost for {unclear}."
             * bool(unclear)
         )

@@ -102,7 +102,11 @@ def prepare(settings: Settings) -> None:
 
 def rebuild(name: str, folder: Path) -> Report:
     """Write an experiment's tables and plot again, from its raw results."""
-    return _finish(name, load_report(folder / f"{name}.json", name), folder)
+    path = folder / f"{name}.json"
+    try:
+        return _finish(name, load_report(path, name), folder)
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
+        raise SyslaceError(f"{path} is damaged; run 'syslace eval {name}' again") from None
 
 
 def _module(name: str) -> ModuleType:

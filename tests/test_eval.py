@@ -8,7 +8,8 @@ import pytest
 
 from support import SYSLACE, assert_one_line_error, machine, succeed, syslace
 from syslace.eval import guest
-from syslace.eval.experiments import Settings, run_experiment
+from syslace.eval.claims import judge_claims
+from syslace.eval.experiments import OF_THE_PAPER, Settings, run_experiment
 from syslace.eval.report import Report
 from syslace.eval.servers import redis
 from syslace.pipeline import load_profile, save_profile
@@ -81,6 +82,21 @@ def test_tables_and_plots_rebuild_from_the_raw_results(results, tmp_path):
     verdicts = [row["verdict"] for row in rows_of("claims", tmp_path)]
     # Those two need the guest.
     assert verdicts.count("not testable here") == 2
+
+
+def test_damaged_results_are_refused_and_leave_no_journal(tmp_path):
+    Report("title", {}, samples=[{"server": "nginx"}]).save(tmp_path / "surface")
+    assert_one_line_error(syslace("eval", "all", "--rebuild", "-o", tmp_path), "is damaged")
+    assert not list(tmp_path.glob("*.journal"))
+
+
+def test_no_claim_holds_for_want_of_runs(tmp_path):
+    for name in OF_THE_PAPER:
+        Report("title", {}).save(tmp_path / name)
+    Report("title", {}, rows=[{"rule": "limit", "no_policy": "happened"}]).save(
+        tmp_path / "defenses"
+    )
+    assert {row["verdict"] for row in judge_claims(tmp_path).rows} == {"not testable here"}
 
 
 def test_a_violation_under_the_users_profile_is_an_error_and_no_data_point(results, tmp_path):

@@ -44,8 +44,11 @@ def execute(arguments: Namespace) -> int:
     perform = partial(_perform, settings, arguments.rebuild)
     if arguments.experiment != "all":
         return int(not perform(arguments.experiment))
-    with settings.journal("all", len(OF_THE_PAPER)) as journal:
-        passed = [journal.step(name, partial(perform, name)) for name in OF_THE_PAPER]
+    if arguments.rebuild:
+        passed = [perform(name) for name in OF_THE_PAPER]
+    else:
+        with settings.journal("all", len(OF_THE_PAPER)) as journal:
+            passed = [journal.step(name, partial(perform, name)) for name in OF_THE_PAPER]
     claims = judge_claims(settings.output)
     claims.save(settings.output / "claims")
     print(claims.as_markdown())
