@@ -30,7 +30,7 @@ def check_files(options: Options, inputs: Iterable[str | None]) -> None:
     """The user's filter must be there, and no output may overwrite it or another input."""
     if options.own_filter is not None and not os.path.isfile(options.own_filter):
         raise SyslaceError(f"the filter {options.own_filter} is no file; check its path")
-    for read in filter(None, (*inputs, options.own_filter)):
+    for read in filter(os.path.isfile, filter(None, (*inputs, options.own_filter))):
         if any(_is_same_file(read, out) for out in (options.log, options.statistics) if out):
             raise SyslaceError(f"--log or --stats would write over {read}; pick another file")
 
