@@ -6,7 +6,6 @@
 
 #include "files.h"
 #include "images.h"
-#include "message.h"
 #include "procfs.h"
 #include "report.h"
 
@@ -46,7 +45,7 @@ static const struct plan_rule *rule_behind(const struct notice *notice)
 /* Returns whether the process is to die. */
 static bool report(const struct task *task, const struct violation *seen, const struct plan_rule *rule)
 {
-	enum outcome outcome = (rule ? rule->kills : !plan.options.answer_errno) ? OUTCOME_KILLED_BEFORE : OUTCOME_REFUSED;
+	enum outcome outcome = plan_kills(rule) ? OUTCOME_KILLED_BEFORE : OUTCOME_REFUSED;
 
 	if (seen->verdict == VERDICT_SERIALIZE)
 		outcome = OUTCOME_TIMED_OUT;
@@ -89,7 +88,7 @@ static bool clears_program(const struct stand_in *caller, const struct notice *n
 		return true;
 	if (notice->seen.phase == NO_PHASE) {
 		kill(notice->pid, SIGKILL);
-		die("the command started %s, which the profile does not cover; add it with --exec", path);
+		report_uncovered_command(path);
 	}
 	*kills = !plan.options.audit;
 	report_exec(&caller->task, notice->seen.phase, path, *kills ? OUTCOME_KILLED_BEFORE : OUTCOME_LET_THROUGH);

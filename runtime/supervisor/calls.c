@@ -71,7 +71,7 @@ static struct violation about_current_call(const struct task *task)
 
 static void deny(struct task *task, const struct violation *seen, const struct plan_rule *rule)
 {
-	bool kills = rule ? rule->kills : !plan.options.answer_errno;
+	bool kills = plan_kills(rule);
 
 	registers_skip_call(task, EPERM);
 	report_call(task, seen, rule, kills ? OUTCOME_KILLED_BEFORE : OUTCOME_REFUSED);

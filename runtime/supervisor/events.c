@@ -125,7 +125,7 @@ static void on_exec(struct task *task)
 	task->answer = task->unhandled_signal = 0;
 	if (!phases_begin_image(task, path) && !backend_stands_alone()) {
 		if (!command_has_begun)
-			die("the command started %s, which the profile does not cover; add it with --exec", path);
+			report_uncovered_command(path);
 		report_exec(task, process->last_phase, path,
 			    plan.options.audit ? OUTCOME_LET_THROUGH : OUTCOME_KILLED_BEFORE);
 		if (!plan.options.audit)

@@ -149,6 +149,12 @@ static inline bool call_is_native(const struct call *call)
 	return !call->foreign && call->nr < CALLS_PER_PHASE;
 }
 
+/* Whether a violation kills. `rule` is the user's rule that was broken, or NULL. */
+static inline bool plan_kills(const struct plan_rule *rule)
+{
+	return rule ? rule->kills : !plan.options.answer_errno;
+}
+
 /* decide.h over the plan's own tables. */
 enum verdict plan_decide(const struct process_state *process, const struct thread_state *thread,
 			 const struct call *call);

@@ -160,6 +160,11 @@ void report_exec(const struct task *task, __u32 old_phase, const char *path, enu
 	publish(&(struct report){ .task = task, .violation = &violation, .image = path, .outcome = outcome });
 }
 
+void report_uncovered_command(const char *path)
+{
+	die("the command started %s, which the profile does not cover; add it with --exec", path);
+}
+
 void report_close(void)
 {
 	if (statistics.left_out)

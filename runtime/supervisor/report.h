@@ -31,6 +31,8 @@ struct report {
 void report_call(const struct task *task, const struct violation *violation, const struct plan_rule *rule,
 		 enum outcome outcome);
 void report_exec(const struct task *task, __u32 old_phase, const char *path, enum outcome outcome);
+/* The very first exec started a program outside the plan, so set-up has failed. */
+void report_uncovered_command(const char *path) __attribute__((noreturn));
 void report_close(void);
 
 #endif
