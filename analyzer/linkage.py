@@ -102,7 +102,9 @@ class Linkage:
             if kind in (_R_RELATIVE, _R_IRELATIVE):
                 pointers[slot] = Pointer(None, addend, kind == _R_IRELATIVE)
             elif kind in (_R_64, _R_GLOB_DAT, _R_JUMP_SLOT):
-                pointers[slot] = Pointer(self._symbol(symbol) if symbol else None, addend)
+                # The loader ignores a GOT slot's addend, where `-z mark-plt` keeps a PLT offset.
+                offset = addend if kind == _R_64 else 0
+                pointers[slot] = Pointer(self._symbol(symbol) if symbol else None, offset)
         return pointers
 
     def own_targets(self) -> dict[int, int]:

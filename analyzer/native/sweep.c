@@ -114,9 +114,7 @@ static void cut_dead_returns(struct sweep *sweep)
 /* Only while packing, when `block_at` holds the numbers that blocks have in address order. */
 static int32_t index_at(const struct sweep *sweep, uint64_t address)
 {
-	bool inside = address >= sweep->low && address < sweep->high;
-
-	return inside ? (int32_t)sweep->block_at[address - sweep->low] - 1 : -1;
+	return (int32_t)block_number(sweep, address) - 1;
 }
 
 static void pack_hidden(const struct sweep *sweep, uint64_t function, uint64_t at, struct code *code)

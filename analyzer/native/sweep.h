@@ -96,10 +96,21 @@ static inline const struct pair *function_at(const struct sweep *sweep, uint64_t
 	return count && address < bounds->items[count - 1].second ? &bounds->items[count - 1] : NULL;
 }
 
+/* One more than the index of the block that starts at `address`, or 0. */
+static inline uint32_t block_number(const struct sweep *sweep, uint64_t address)
+{
+	uint64_t offset = address - sweep->low, size = sweep->high - sweep->low;
+
+	/*
+	 * The table ends with a spare 0. GCC 14 turns a load under a condition into one that always
+	 * runs, so the index itself must be in bounds.
+	 */
+	return sweep->block_at[offset < size ? offset : size];
+}
+
 static inline struct block *block_at(const struct sweep *sweep, uint64_t address)
 {
-	bool inside = address >= sweep->low && address < sweep->high;
-	uint32_t number = inside ? sweep->block_at[address - sweep->low] : 0;
+	uint32_t number = block_number(sweep, address);
 
 	return number ? &sweep->blocks.items[number - 1] : NULL;
 }
