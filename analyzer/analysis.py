@@ -127,14 +127,15 @@ class Analysis:
         for site in self.sites:
             # What is added here counts for the transitions too.
             names = made[site.block]
-            if scope.blocks[site.block] and scope.holds_any(site.unresolved):
+            is_open = scope.blocks[site.block] and scope.holds_any(site.unresolved)
+            if is_open:
                 names |= reachable
             if not RESTARTED_BY_KERNEL.isdisjoint(names):
                 names.add("restart_syscall")
-            passed = {value for value, by in site.arguments.items() if scope.holds_any(by)}
             for name in names:
                 origins[name].add(site.origin)
-                arguments[name] |= passed or {None}
+                known = {} if is_open else site.arguments.get(name, {})
+                arguments[name] |= {v for v, by in known.items() if scope.holds_any(by)} or {None}
         return {
             name: Call(
                 frozenset(["reachable" if name in reachable else "implied"]),
@@ -175,6 +176,7 @@ class Analysis:
         for module in self.linked.modules:
             self.reach.enter(module, at_startup=True)
         self.plugins.add_tuned_builds(self.linked.modules)
+        self.plugins.add_auditors()
         for library in libraries:
             self.plugins.add(library)
         self.plugins.settle()

@@ -107,8 +107,8 @@ def _about_hidden_code(analysis: Analysis) -> Iterator[Caveat]:
     makers = [
         witness
         for site in analysis.sites
-        if EXECUTABLE_MEMORY & site.calls.keys()
-        for witness in site.arguments.get(PROT_EXEC, ())
+        for name in EXECUTABLE_MEMORY & site.arguments.keys()
+        for witness in site.arguments[name].get(PROT_EXEC, ())
         if not analysis.linked.module_of(witness).is_c_library
         and not analysis.linked.module_of(witness).is_loader
     ]

@@ -40,7 +40,7 @@ INDIRECT: Final = (CALL_INDIRECT, JUMP_INDIRECT)
 
 
 # The element types of the first fields of Code, which are those of `struct code` in native/sweep.h.
-COMPILED_FIELDS: Final = "QQQBiiiiiQBiQiQ"
+COMPILED_FIELDS: Final = "QQQBiiiiiQBiQiQQ"
 
 
 class Code(NamedTuple):
@@ -72,6 +72,8 @@ class Code(NamedTuple):
     hidden: array[int]
     # Addresses that something outside the code holds without a relocation.
     held: array[int]
+    # Pairs of a table that holds offsets, and the data that one of them leads to.
+    relative_data: array[int]
     # Functions like setjmp and swapcontext, whose callers a switch of stacks can resume.
     context_savers: array[int]
     # Go's runtime can call any function of its table, and resume any goroutine on any thread.

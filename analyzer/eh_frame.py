@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from syslace.analyzer.elf import PT_GNU_EH_FRAME, ElfFile
 
-__all__ = ["Frame", "landing_pads", "read_frames"]
+__all__ = ["Frame", "landing_pads", "read_frames", "unwind_tables"]
 
 _OMITTED = 0xFF
 _FIXED = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
@@ -120,6 +120,15 @@ def landing_pads(elf: ElfFile, frame: Frame) -> set[int]:
         if pad:
             pads.add(base + pad)
     return pads
+
+
+def unwind_tables(elf: ElfFile) -> Iterator[tuple[int, int]]:
+    """The addresses that the tables and their index span, for a file with no sections."""
+    if header := elf.segment(PT_GNU_EH_FRAME):
+        yield header.address, header.address + header.size
+    if (located := _locate(elf)) and (records := [frame.record for frame in read_frames(elf)]):
+        start = located[0]
+        yield start, start + records[-1] + _USUAL_ENTRY.size - elf.table_offset(start)
 
 
 def _locate(elf: ElfFile) -> tuple[int, int] | None:

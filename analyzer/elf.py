@@ -20,7 +20,7 @@ _PT_LOAD, PT_DYNAMIC, _PT_INTERP, _PT_NOTE, PT_TLS, PT_GNU_EH_FRAME = 1, 2, 3, 4
 _ET_EXEC, _ET_DYN = 2, 3
 _EM_X86_64 = 62
 _MACHINES = {3: "i386", 8: "MIPS", 21: "PowerPC", 22: "s390", 40: "ARM", 183: "AArch64"}
-_SHT_NOBITS = 8
+_SHT_PROGBITS, _SHT_NOBITS = 1, 8
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 0x2, 0x4, 0x400
 _NT_GNU_BUILD_ID = 3
 _MAX_STRING = 1 << 16
@@ -64,6 +64,10 @@ class Section(NamedTuple):
     @property
     def executable(self) -> bool:
         return self.loaded and bool(self.flags & _SHF_EXECINSTR)
+
+    @property
+    def is_data(self) -> bool:
+        return self.kind == _SHT_PROGBITS and self.loaded and not self.executable
 
     @property
     def thread_local(self) -> bool:

@@ -81,7 +81,7 @@ class DormantCode:
         self._values, self._reach, self._linked = values, values.reach, values.linked
         self._barred: dict[_Feature, set[int]] = {}
         for module in self._linked.modules:
-            if module.is_c_library and "gnu_get_libc_version" in module.linkage.exports:
+            if module.is_glibc:
                 self._libc = module
                 self._barred = {feature: set(self._calls_of(feature)) for feature in _FEATURES}
                 break

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 
-from syslace.analyzer.eh_frame import landing_pads, read_frames
+from syslace.analyzer.eh_frame import landing_pads, read_frames, unwind_tables
 from syslace.analyzer.go_table import go_functions
 from syslace.analyzer.linkage import Linkage, static_symbols
 
@@ -12,6 +12,8 @@ _MAX_HOLE = 256 << 20
 # Blocks and edges are numbered in 31 bits.
 _MAX_TEXT = 1 << 30
 _NO_POINTERS = (".eh_frame", ".eh_frame_hdr", ".gopclntab", ".dynsym", ".dynamic", ".dynstr")
+# These hold an offset to every function.
+_UNWINDING = (".gcc_except_table", ".sframe")
 
 
 class Layout:
@@ -74,6 +76,22 @@ class Layout:
         if not sections or sum(size for _, size in sections) > len(elf.data):
             sections = {(load.address, load.size) for load in elf.loads}
         return [(at, at + size) for at, size in sorted(sections) if elf.position_dependent]
+
+    def own_data(self) -> list[tuple[int, int]]:
+        """The data that the program defines, without the tables of the loader and the unwinder."""
+        elf = self.elf
+        sections = sorted(
+            (section.address, section.address + section.size)
+            for section in elf.sections
+            if section.is_data and section.name not in (*_NO_POINTERS, *_UNWINDING)
+        )
+        if sections and sum(end - start for start, end in sections) <= len(elf.data):
+            return sections
+        ranges = sorted((load.address, load.address + load.size) for load in elf.loads)
+        for low, high in unwind_tables(elf):
+            parts = ((a, b) for s, e in ranges for a, b in ((s, min(e, low)), (max(s, high), e)))
+            ranges = [(start, end) for start, end in parts if start < end]
+        return ranges
 
     def image(self) -> tuple[int, int]:
         """The addresses that the file's instructions may hold as plain numbers."""

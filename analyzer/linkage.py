@@ -14,6 +14,7 @@ _DT_INIT, _DT_FINI, _DT_SONAME, _DT_RPATH, _DT_JMPREL, _DT_BIND_NOW = 12, 13, 14
 _DT_RUNPATH, _DT_FLAGS, _DT_RELRSZ, _DT_RELR = 29, 30, 35, 36
 _DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 _DT_VERDEF, _DT_VERNEED, _DT_AUXILIARY, _DT_FILTER = 0x6FFFFFFC, 0x6FFFFFFE, 0x7FFFFFFD, 0x7FFFFFFF
+_DT_DEPAUDIT, _DT_AUDIT = 0x6FFFFEFB, 0x6FFFFEFC
 # The tags of each array's address and size.
 _INIT_ARRAYS = ((32, 33), (25, 27))
 _FINI_ARRAYS = ((26, 28),)
@@ -60,6 +61,8 @@ class Linkage:
         self._tags = dict(self._entries)
         needs = (_DT_NEEDED, _DT_AUXILIARY, _DT_FILTER)
         self.needed = [self._string(value) for tag, value in self._entries if tag in needs]
+        audits = (_DT_AUDIT, _DT_DEPAUDIT)
+        self.auditors = [self._string(value) for tag, value in self._entries if tag in audits]
         self.soname = self._tagged_string(_DT_SONAME)
         self.runpath = self._tagged_string(_DT_RUNPATH)
         self.rpath = None if self.runpath is not None else self._tagged_string(_DT_RPATH)

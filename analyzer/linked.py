@@ -1,5 +1,6 @@
 """Joins the files of one program into a single graph, binding symbols as the loader does."""
 
+import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -35,13 +36,26 @@ class Module:
         return "__libc_start_main" in self.linkage.exports
 
     @property
+    def is_glibc(self) -> bool:
+        return self.is_c_library and "gnu_get_libc_version" in self.linkage.exports
+
+    @property
     def is_loader(self) -> bool:
         """glibc's. In musl, the C library is the loader."""
         return "_rtld_global" in self.linkage.exports
 
     @cached_property
     def objects(self) -> DataObjects:
-        return DataObjects(self.linkage, self.code, split_at_references=self.is_c_library)
+        return DataObjects(self.linkage, self.code, split_at_references=self.is_glibc)
+
+    @cached_property
+    def offset_tables(self) -> dict[int, list[int]]:
+        """By the address of each table of offsets, the data that it leads to."""
+        tables: dict[int, list[int]] = {}
+        pairs = self.code.relative_data
+        for table, target in zip(pairs[::2], pairs[1::2], strict=True):
+            tables.setdefault(table, []).append(target)
+        return tables
 
     def block_at(self, address: int) -> int | None:
         index = self.code.block_at(address)
@@ -77,12 +91,14 @@ class Linked:
         self._bases: list[int] = []
         # For each name, the positions in `modules` of those that export it.
         self.exporters: dict[str, list[int]] = {}
+        self._ifunc_names: set[str] = set()
         self.kinds = bytearray()
         self._owners = array("i")
         self.graph = graph = Graph()
         self.successors, self.callees, self.hidden = graph.successors, graph.callees, graph.hidden
-        self.startup_count = len(startup)
+        self.startup_count, self._startup_blocks = len(startup), sys.maxsize
         self.add(startup)
+        self._startup_blocks = len(self.kinds)
 
     @property
     def executable(self) -> Module:
@@ -161,7 +177,7 @@ class Linked:
             for symbol in module.linkage.exports[name]
         ]
 
-    def bind(self, symbol: Symbol, skip: int = 0) -> list[Target]:
+    def bind(self, symbol: Symbol, skip: int = 0, first_wins: bool = True) -> list[Target]:
         """The first definition in start-up order; among plug-ins, whose order is open, all."""
         targets = []
         for index in self.exporters.get(symbol.name, ()):
@@ -169,7 +185,7 @@ class Linked:
             for export in module.linkage.exports[symbol.name] if index >= skip else ():
                 if symbol.version is None or export.version in (None, symbol.version):
                     targets.append(Target(module, export.address, export.is_resolver))
-            if targets and index < self.startup_count:
+            if targets and first_wins and index < self.startup_count:
                 break
         return targets
 
@@ -177,7 +193,8 @@ class Linked:
         symbol = pointer.symbol
         if symbol is None:
             return [Target(module, pointer.addend, pointer.through_resolver)]
-        targets = self.bind(symbol)
+        # RTLD_DEEPBIND, dlmopen and auditing each give a plug-in another order of search.
+        targets = self.bind(symbol, first_wins=module.base < self._startup_blocks)
         if (
             symbol.defined
             and (own := Target(module, symbol.address, symbol.is_resolver)) not in targets
@@ -188,9 +205,17 @@ class Linked:
             return targets
         return [target._replace(address=target.address + pointer.addend) for target in targets]
 
+    def resolvers(self, module: Module) -> Iterator[Target]:
+        """The IFUNC resolvers that run when the module is relocated, whatever it then calls."""
+        for pointer in module.linkage.pointers.values():
+            symbol = pointer.symbol
+            if pointer.through_resolver or (symbol and symbol.name in self._ifunc_names):
+                yield from (t for t in self.pointed_to(module, pointer) if t.is_resolver)
+
     def _append(self, module: Module) -> None:
         for name in module.linkage.exports:
             self.exporters.setdefault(name, []).append(len(self.modules))
+        self._ifunc_names.update(s.name for s in module.linkage.symbols if s.is_resolver)
         self.modules.append(module)
         self._bases.append(module.base)
         self.kinds += module.code.kinds

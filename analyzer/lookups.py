@@ -43,10 +43,20 @@ class Lookups:
         for module in filter(finders.__contains__, self._linked.modules):
             self._guess(module, in_c_library=module in searchers or module not in plugin_hosts)
 
-    def follow_private(self, module: Module) -> None:
-        """The loader and a static C library have their own dlsym."""
-        for name in self._exported(self._reach.strings(module)):
-            self.take(self._linked.definitions(name), module)
+    def follow_private(self, host: Module, finds_any: bool) -> None:
+        """Take what the loader or the C library may ask its own dlsym for.
+
+        Unless it `finds_any`, it asks plug-ins, and a shared C library for reserved names alone.
+        """
+        plugins = self._linked.modules[self._linked.startup_count :]
+        for name in self._exported(self._reach.strings(host)):
+            targets = (
+                target
+                for target in self._linked.definitions(name)
+                if finds_any
+                or (target.module in plugins and (name[0] == "_" or not target.module.is_c_library))
+            )
+            self.take(targets, host)
 
     def take(self, targets: Iterable[Target], finder: Module) -> None:
         for target in targets:

@@ -37,6 +37,10 @@ class Names:
         start, size, name = self._functions[index]
         return name if address < start + max(size, 1) else None
 
+    def extents(self) -> list[tuple[int, int]]:
+        """The start and end of each function that has a name."""
+        return [(start, start + size) for start, size, _ in self._functions]
+
     def addresses_of(self, name: str) -> list[int]:
         return sorted({start for start, _, found in self._functions if found == name})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from syslace.analyzer.arguments import passed_to_dlopen, string_of
+from syslace.analyzer.arguments import passed_to, passed_to_dlopen, string_of
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.glibc import DormantCode
 from syslace.analyzer.linkage import Linkage
@@ -34,6 +34,7 @@ class Plugins:
         self._reach, self._linked = values.reach, values.linked
         self._done: set[object] = set()
         self._self_opened: set[Module] = set()
+        self._calls_dlopen = False
         self._dormant = DormantCode(values)
         self.lookups = Lookups(values)
         self.name_services = NameServices(values.reach)
@@ -55,16 +56,30 @@ class Plugins:
         self._take_exports(self._enter(*self._search.load(name, self._linked.executable.library)))
 
     def add_seen(self, paths: Collection[str]) -> None:
-        """Load the files that a run mapped. One that analysis finds itself is no plug-in."""
-        needed = {name for path in paths for name in self._linkage_of(path).needed}
-        names = {path: self._search.seen[path] for path in paths}
-        implied = [at for at in paths if names[at] in needed or names[at].startswith("libnss_")]
-        for batch in ([path for path in paths if path not in implied], implied):
-            for path in batch:
-                if self._linked.module_named(path) is None:
-                    self._add_if_whole(path)
-            self.settle()
+        """Load the files that a run mapped, in that order. One that analysis has is no plug-in.
+
+        A run does not show that a file was opened once another had brought it in. So any file may
+        be a plug-in, but for a name service, or a system library that an earlier file needs.
+        """
+        search, needed = self._search, set[str]()
+        plugins, implied = list[str](), list[str]()
+        for path in paths:
+            name = search.seen[path]
+            is_dependency = name in needed and search.is_system_library(path)
+            if self._linked.module_named(path) is None:
+                (implied if is_dependency or name.startswith("libnss_") else plugins).append(path)
+            needed.update(self._linkage_of(path).needed)
+        for path in plugins:
+            self._add_if_whole(path)
+        self.settle()
+        for path in implied:
+            if self._linked.module_named(path) is None:
+                self._add_if_whole(path)
+        self.settle()
         self._follow_extensions()
+
+    def add_auditors(self) -> None:
+        self._try_each(self._search.auditors(), self._linked.executable)
 
     def add_tuned_builds(self, modules: Iterable[Module]) -> None:
         for module in list(modules):
@@ -128,6 +143,11 @@ class Plugins:
     def _follow_dlopen(self) -> set[Module]:
         """Return the modules that open files, but never the C library or the program itself."""
         found = passed_to_dlopen(self._values)
+        self._calls_dlopen = bool(found)
+        if passed_to(self._values, ["dlmopen"], 0) and self._is_new("namespace"):
+            # A new namespace gets its own copy of each library, which is set up again.
+            for module in self._linked.modules[1 : self._linked.startup_count]:
+                self._reach.enter(module, at_startup=False)
         self.blind_loads.clear()
         hosts: dict[Module, bool] = {}
         for finding in sorted(found, key=lambda finding: (string_of(finding), finding.witness)):
@@ -171,9 +191,10 @@ class Plugins:
         if not is_platform and module not in self._openers():
             return
         strings = self._reach.strings(module)
-        self._try_each(library_names(strings), module)
-        if module.library is self._search.interpreter or (is_platform and not module.is_c_library):
-            self.lookups.follow_private(module)
+        if module in self._openers():
+            self._try_each(library_names(strings), module)
+        if is_platform:
+            self._follow_private_loads(module)
         if NSS_SETTINGS in strings and is_platform:
             self.uses_nss = True
             for service in nss_services(root.read(NSS_SETTINGS)):
@@ -188,6 +209,18 @@ class Plugins:
         if _PROVIDER_ENTRY in strings:
             self.provider_hosts.add(module)
             self._try_each(files_in_folders(root, strings, "/ossl-modules"), module)
+
+    def _follow_private_loads(self, host: Module) -> None:
+        """The C library and the loader open a few libraries, and ask for functions by name."""
+        strings = self._reach.strings(host)
+        for name in library_names(strings):
+            self._try(name, host)
+        self.lookups.follow_private(host, finds_any=self._may_find_any_name(host))
+
+    def _may_find_any_name(self, host: Module) -> bool:
+        """The loader looks for malloc, and a static program has its own dlsym with no name."""
+        is_static = host is self._linked.executable
+        return host.library is self._search.interpreter or (is_static and self._calls_dlopen)
 
     def _try(self, name: str, parent: Module) -> Module | None:
         """None if it was tried before, or if dlopen would fail on it too."""

@@ -72,6 +72,7 @@ class Reach:
         resumable = (*module.code.context_savers, *module.code.go_functions)
         self._returning += [module.base + index for index in resumable]
         constructors = [t for hook in linkage.constructors for t in linked.pointed_to(module, hook)]
+        constructors += linked.resolvers(module)
         if at_startup:
             self.start_at(constructors)
         else:
@@ -102,6 +103,7 @@ class Reach:
             module, address, _ = target
             if (block := module.block_at(address)) is None:
                 pending += self._held_in(module, self._slots_exposed_by(module, address))
+                pending += (Target(module, at) for at in module.offset_tables.get(address, ()))
             elif block not in self.withheld or taker not in module.blocks:
                 self.take_function(block, taker)
 

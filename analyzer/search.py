@@ -75,6 +75,16 @@ class Search:
             return self._unloaded([self._require(name, parent)])
         return []
 
+    def auditors(self) -> list[str]:
+        """The audit libraries that glibc's loader brings in before anything else."""
+        lists = [self._environment.get("LD_AUDIT", ""), *self.executable.linkage.auditors]
+        is_glibc = self.interpreter is not None and not self._is_musl
+        return [name for name in ":".join(lists).split(":") if name and is_glibc]
+
+    def is_system_library(self, path: str) -> bool:
+        """Whether one of the `seen` files is where the loader looks with no help from a program."""
+        return path in map(self.root.resolve, self._in_system(self.seen[path]))
+
     def tuned_builds(self, library: Library) -> list[str]:
         """Builds of the library that the loader prefers on newer processors."""
         names = {os.path.basename(library.path), library.linkage.soname or ""} - {""}
@@ -145,13 +155,19 @@ class Search:
             ancestor = ancestor.parent
         from_user = self._folders(self._environment.get("LD_LIBRARY_PATH"), self.executable)
         if self._is_musl:
+            folders = [*from_user, *inherited]
+        else:
+            folders = [*inherited, *from_user, *self._folders(own, parent)]
+        yield from (f"{folder}/{name}" for folder in folders)
+        yield from self._in_system(name)
+
+    def _in_system(self, name: str) -> Iterator[str]:
+        if self._is_musl:
             system = os.fsdecode(self.root.read("/etc/ld-musl-x86_64.path")) or _MUSL_FOLDERS
-            folders = [*from_user, *inherited, *system.replace(":", "\n").split()]
-            yield from (f"{folder}/{name}" for folder in folders)
-            return
-        yield from (f"{at}/{name}" for at in [*inherited, *from_user, *self._folders(own, parent)])
-        yield from self._cache.get(name, ())
-        yield from (f"{folder}/{name}" for folder in _GLIBC_FOLDERS)
+            yield from (f"{folder}/{name}" for folder in system.replace(":", "\n").split())
+        else:
+            yield from self._cache.get(name, ())
+            yield from (f"{folder}/{name}" for folder in _GLIBC_FOLDERS)
 
     def _folders(self, listed: str | None, owner: Library) -> list[str]:
         parts = re.split("[:;]", listed) if listed else []

@@ -14,7 +14,7 @@ __all__ = ["Site", "find_sites"]
 
 @dataclass
 class Site:
-    """Each call, and each value of its constrainable argument, comes with its witnesses.
+    """A syscall instruction. Each call, and each value of its argument, has its witnesses.
 
     An argument of None is not known. `unresolved` are the witnesses of an unknown number.
     """
@@ -22,7 +22,7 @@ class Site:
     block: int
     origin: Origin
     calls: dict[str, set[int]]
-    arguments: dict[int | None, set[int]]
+    arguments: dict[str, dict[int | None, set[int]]]
     unresolved: set[int]
     guessed: bool
     # Where each of `unresolved` holds the number, as it ends.
@@ -43,15 +43,32 @@ def _resolve(values: Values, block: int) -> Site:
     for finding in findings:
         for name in _names_looked_up(values, finding):
             calls.setdefault(name, set()).add(finding.witness)
-    arguments: dict[int | None, set[int]] = {None: {block}}
-    if len(numbers) == 1 and None not in numbers and (names := CONSTRAINABLE.keys() & calls.keys()):
-        index, mask = CONSTRAINABLE[names.pop()]
-        arguments = _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index]), mask)
+    arguments = {
+        name: _arguments(values, block, name, _other_callers(values, findings, calls[name]))
+        for name in CONSTRAINABLE.keys() & calls.keys()
+    }
     guessed = any(finding.guessed for finding in findings)
     carriers = {finding.witness: finding.carrier for finding in findings}
     unresolved = numbers.get(None, set())
     origin, markers = values.linked.last(block), numbers.get(MARKER_NUMBER, set())
     return Site(block, origin, calls, arguments, unresolved, guessed, carriers, markers)
+
+
+def _arguments(
+    values: Values, block: int, name: str, skipped: set[int]
+) -> dict[int | None, set[int]]:
+    index, mask = CONSTRAINABLE[name]
+    return _by_value(values.at_end(block, SYSCALL_ARGUMENTS[index], skipped=skipped), mask)
+
+
+def _other_callers(values: Values, numbers: set[Finding], own: set[int]) -> set[int]:
+    """The callers of a shared instruction that cannot lead to the call with the `own` witnesses."""
+    others = [number for number in numbers if number.witness not in own]
+    if not others:
+        return set()
+    unsettled = {number.witness for number in others if not values.is_settled_in_frame(number)}
+    outer = values.linked.graph.entering(values.reach.leading_to(own, through_calls=True))
+    return {number.witness for number in others}.difference(unsettled, outer)
 
 
 def _names_looked_up(values: Values, number: Finding) -> set[str]:

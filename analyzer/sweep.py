@@ -17,7 +17,7 @@ __all__ = ["cached_sweep", "sweep"]
 class _Layout(ctypes.Structure):
     """`struct layout` of native/sweep.h."""
 
-    _fields_ = (("vectors", Vector * 11), ("numbers", ctypes.c_uint64 * 3))
+    _fields_ = (("vectors", Vector * 12), ("numbers", ctypes.c_uint64 * 3))
 
 
 def cached_sweep(linkage: Linkage) -> Code:
@@ -52,6 +52,7 @@ def _find_blocks(layout: Layout) -> Code:
         addresses(flat(layout.ranges), 2),
         addresses(flat(sorted(layout.bounds.items())), 2),
         addresses(flat(layout.raw_data()), 2),
+        addresses(flat(layout.own_data()), 2),
         addresses(flat((at, pad) for at, pads in layout.pads.items() for pad in sorted(pads)), 2),
         addresses(flat((at, linkage.pointers[at].addend) for at in sorted(linkage.pointers)), 2),
         addresses(sorted(linkage.got)),

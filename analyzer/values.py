@@ -1,7 +1,7 @@
 """Traces a register backwards, through callers if need be, to the constants that it can hold."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from syslace.analyzer import code
@@ -64,9 +64,21 @@ class Values:
         self.facts = BlockFacts(reach.linked)
         self.indirect_callers = IndirectCallers(reach, self.facts, self._targets_of)
 
-    def at_end(self, block: int, register: int, through_memory: bool = False) -> set[Finding]:
-        """`through_memory` trusts that a record is not rewritten on its way to the block."""
-        return _Query(self, through_memory).run([_ask(block, in_register(register))])
+    def at_end(
+        self, block: int, register: int, through_memory: bool = False, skipped: Collection[int] = ()
+    ) -> set[Finding]:
+        """What the register can hold as the block ends, unless a `skipped` caller led there.
+
+        `through_memory` trusts that a record is not rewritten on its way to the block.
+        """
+        query = _Query(self, through_memory, skipped=skipped)
+        return query.run([_ask(block, in_register(register))])
+
+    def is_settled_in_frame(self, finding: Finding) -> bool:
+        """Whether the witness passes only constants of its own, and none that it was given."""
+        query = _Query(self, through_memory=False, within_function=True)
+        own = query.run([_ask(finding.witness, finding.carrier)])
+        return all(each.value is not None for each in own)
 
     def at_entry(self, block: int, register: int) -> set[Finding]:
         query = _Query(self, through_memory=False)
@@ -89,18 +101,25 @@ class Values:
 
 
 class _Query:
-    def __init__(self, values: Values, through_memory: bool, within_function: bool = False) -> None:
+    def __init__(
+        self,
+        values: Values,
+        through_memory: bool,
+        within_function: bool = False,
+        skipped: Collection[int] = (),
+    ) -> None:
         self.reach, self.linked, self.facts = values.reach, values.linked, values.facts
         self.indirect_callers = values.indirect_callers
         self.through_memory, self.within_function = through_memory, within_function
         self.findings: set[Finding] = set()
+        self.skipped = skipped
 
     def run(self, pending: list[_State], steps: int = _MAX_STEPS) -> set[Finding]:
         seen: set[_State] = set()
         visits: Counter[tuple[int, int]] = Counter()
         while pending:
             state = pending.pop()
-            if state in seen:
+            if state in seen or state.witness in self.skipped:
                 continue
             seen.add(state)
             visits[state.block, state.witness] += 1

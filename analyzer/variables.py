@@ -27,6 +27,7 @@ class _Index:
         self.got = {slot: at for slot, at in pointers.items() if slot in linkage.got}
         self.stored = {at for slot, at in pointers.items() if slot not in self.got}
         self.stored.update(pointers.get(at, at) for at in module.code.held)
+        self.stored.update(module.code.relative_data[1::2])
 
 
 class Variables:

@@ -84,7 +84,7 @@ def build_program(
     return Program(
         path=paths[0],
         libraries=tuple(paths[1 : linked.startup_count]),
-        plugins=tuple(sorted(paths[linked.startup_count :])),
+        plugins=tuple(paths[linked.startup_count :]),
         phases={name: phases[name] for name in PHASES if name in phases},
         triggers=tuple(triggers),
         startup_counts={name: counts[name] for name in sorted(only_at_start & counts.keys())},

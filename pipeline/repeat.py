@@ -14,7 +14,7 @@ from syslace.policy.profile_file import dump_profile, parse_profile
 __all__ = ["remembered"]
 
 _LOG = logging.getLogger("syslace")
-_LOADER_SETTINGS = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_LOADER_SETTINGS = ("LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD")
 # A file system may give two changes the same time if they come closer together than this.
 _CLOCK_STEP_NS = 2_000_000_000
 

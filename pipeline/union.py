@@ -22,9 +22,10 @@ def join_programs(first: Program, second: Program) -> Program:
         others = [second.phases[name]] if name in second.phases else []
         phase = _join_phases([first.phases[name], *others, *homeless])
         phases[name] = phase if name == INIT else Phase(phase.possible)
+    files = dict.fromkeys([*first.plugins, *files_of(second)])
     return replace(
         first,
-        plugins=tuple(sorted({*first.plugins, *files_of(second)} - {first.path, *first.libraries})),
+        plugins=tuple(path for path in files if path not in (first.path, *first.libraries)),
         phases=phases,
         startup_counts={}
         if MAIN in phases

@@ -5,17 +5,17 @@
 
 enum { NEAR = 1 << 16 };
 
-/* The function around `address`. Without known bounds, it runs from one entry to the next. */
-static struct pair span_of(const struct sweep *sweep, uint64_t address)
+/* The function around `address`. Without known bounds, it runs from one `entry` mark to the next. */
+static struct pair span_of(const struct sweep *sweep, uint64_t address, enum mark entry)
 {
 	const struct pair *function = function_at(sweep, address);
 	struct pair span = { address, address + 1 };
 
 	if (function)
 		return *function;
-	while (span.first > sweep->low && !(MARKS(sweep, span.first) & ENTRY))
+	while (span.first > sweep->low && !(MARKS(sweep, span.first) & entry))
 		span.first--;
-	while (span.second < sweep->high && !(MARKS(sweep, span.second) & ENTRY))
+	while (span.second < sweep->high && !(MARKS(sweep, span.second) & entry))
 		span.second++;
 	return span;
 }
@@ -42,17 +42,21 @@ static bool read_entry(const struct sweep *sweep, uint64_t table, uint64_t at, s
 	return is_code(sweep, *target) && *target != table;
 }
 
-/* A table is read for as long as its entries name instructions, so it is never cut short. */
+/* A table is read for as long as its entries name instructions, or until another begins. */
 static void read_entries(struct sweep *sweep, uint64_t table, size_t width, uint64_t jump,
 			 address_vector *targets)
 {
 	const struct pair *function = function_at(sweep, jump);
 	uint64_t end = UINT64_MAX, target;
-	size_t before = function ? SIZE_MAX : COUNT_UP_TO(sweep->known_data, table);
+	/*
+	 * Code may refer to other data by an address inside the table, as for array[i - 1]. So any datum
+	 * ends it only where there are no function bounds to check its entries against.
+	 */
+	const address_vector *ends = function ? &sweep->jump_tables : &sweep->known_data;
+	size_t before = COUNT_UP_TO(*ends, table);
 
-	/* With no function bounds to check entries against, a table ends at the next known datum. */
-	if (before < sweep->known_data.count)
-		end = sweep->known_data.items[before];
+	if (before < ends->count)
+		end = ends->items[before];
 	for (uint64_t at = table; at < end && read_entry(sweep, table, at, width, &target); at += width) {
 		if (function ? is_instruction(sweep, target) : target - jump + NEAR < 2 * NEAR)
 			PUSH(*targets, target);
@@ -85,19 +89,27 @@ static void read_table(struct sweep *sweep, uint64_t table, uint64_t jump, addre
 	free(found.items);
 }
 
-/* The targets of the tables that the blocks which start in `span` refer to. */
-static void read_tables(struct sweep *sweep, struct pair span, uint64_t jump,
-			address_vector *targets)
+/* What the blocks that start in `span` refer to. The caller frees it. */
+static address_vector references_in(const struct sweep *sweep, struct pair span)
 {
-	address_vector tables = { 0 };
+	address_vector addresses = { 0 };
 
 	for (uint64_t at = span.first; at < span.second; at++) {
 		const struct block *block = block_at(sweep, at);
 
 		for (size_t i = 0; block && i < block->references.count; i++)
-			PUSH(tables, sweep->references.items[block->references.first + i]);
+			PUSH(addresses, sweep->references.items[block->references.first + i]);
 	}
-	sort_without_repeats(&tables);
+	sort_without_repeats(&addresses);
+	return addresses;
+}
+
+/* The targets of the tables that the blocks which start in `span` refer to. */
+static void read_tables(struct sweep *sweep, struct pair span, uint64_t jump,
+			address_vector *targets)
+{
+	address_vector tables = references_in(sweep, span);
+
 	targets->count = 0;
 	EACH(table, tables)
 		read_table(sweep, *table, jump, targets);
@@ -105,11 +117,56 @@ static void read_tables(struct sweep *sweep, struct pair span, uint64_t jump,
 	free(tables.items);
 }
 
+static bool leads_into(struct sweep *sweep, uint64_t table, const struct pair *function)
+{
+	uint64_t target;
+
+	for (uint64_t at = table; read_entry(sweep, table, at, 4, &target) && is_instruction(sweep, target); at += 4)
+		if (function_at(sweep, target) == function && target != function->first)
+			return true;
+	return false;
+}
+
+/* Tables lie side by side, and read from the wrong start their entries name other instructions. */
+static void find_jump_tables(struct sweep *sweep)
+{
+	const struct pair *last = NULL;
+
+	sweep->jump_tables.count = 0;
+	EACH(jump, sweep->open_jumps) {
+		const struct pair *function = function_at(sweep, block_at(sweep, *jump)->last);
+
+		if (!function || function == last)
+			continue;
+		last = function;
+		address_vector tables = references_in(sweep, *function);
+
+		EACH(table, tables)
+			if (leads_into(sweep, *table, function))
+				PUSH(sweep->jump_tables, *table);
+		free(tables.items);
+	}
+	sort_without_repeats(&sweep->jump_tables);
+}
+
+/* Whether the code takes an address inside itself, to which it may add any offset. */
+static bool takes_own_label(const struct sweep *sweep, struct pair span)
+{
+	address_vector taken = references_in(sweep, span);
+	bool found = false;
+
+	EACH(address, taken)
+		found |= *address > span.first && *address < span.second && block_at(sweep, *address);
+	free(taken.items);
+	return found;
+}
+
 /* One function's indirect jumps, as a run of `open_jumps`, and the targets of all its tables. */
 struct group {
 	struct pair span;
 	size_t first, stop;
 	address_vector targets;
+	bool takes_label;
 };
 
 static bool next_group(struct sweep *sweep, struct group *group)
@@ -123,7 +180,11 @@ static bool next_group(struct sweep *sweep, struct group *group)
 	}
 	const struct block *jump = block_at(sweep, jumps->items[group->stop++]);
 
-	group->span = span_of(sweep, jump->last);
+	/* Without bounds, a label whose address is taken looks like the next function. */
+	group->span = span_of(sweep, jump->last, CERTAIN_ENTRY);
+	group->takes_label = takes_own_label(sweep, group->span);
+	if (!group->takes_label)
+		group->span = span_of(sweep, jump->last, ENTRY);
 	/* A block can run on into the next function. */
 	if (jump->start < group->span.first)
 		group->span.first = jump->start;
@@ -136,12 +197,21 @@ static bool next_group(struct sweep *sweep, struct group *group)
 void queue_jump_targets(struct sweep *sweep)
 {
 	sort_without_repeats(&sweep->open_jumps);
-	for (struct group group = { 0 }; next_group(sweep, &group);)
+	find_jump_tables(sweep);
+	sweep->opaque.count = 0;
+	for (struct group group = { 0 }; next_group(sweep, &group);) {
+		bool is_opaque = group.takes_label;
+
 		EACH(target, group.targets) {
 			MARKS(sweep, *target) |= CLAIMED;
 			if (!block_at(sweep, *target))
 				PUSH(sweep->pending, *target);
 		}
+		for (size_t i = group.first; i < group.stop && !group.targets.count; i++)
+			is_opaque |= computes_target(sweep, block_at(sweep, sweep->open_jumps.items[i]));
+		if (is_opaque && !function_at(sweep, group.span.first))
+			PUSH(sweep->opaque, group.span);
+	}
 }
 
 static void add_marked(const struct sweep *sweep, struct pair span, int mask, int marks,
@@ -164,7 +234,9 @@ static void connect_jump(struct sweep *sweep, const struct group *group, struct 
 	if (!has_own)
 		EACH(target, group->targets)
 			PUSH(targets, *target);
-	if (has_own || (computed && targets.count)) {
+	if (!has_own && group->takes_label && (computed || !targets.count)) {
+		add_marked(sweep, group->span, 0, 0, &targets);
+	} else if (has_own || (computed && targets.count)) {
 		/* A table that lists other functions serves for tail calls too. */
 		EACH(target, targets)
 			lists_functions |= MARKS(sweep, *target) & ENTRY;

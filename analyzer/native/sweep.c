@@ -80,11 +80,11 @@ static void find_unrelocated(struct sweep *sweep, address_vector *held)
 }
 
 /* Decode the gaps inside functions, and say whether there were any. */
-static bool find_orphans(struct sweep *sweep)
+static bool find_orphans(struct sweep *sweep, const pair_vector *functions)
 {
 	bool found = false;
 
-	EACH(function, sweep->layout->bounds)
+	EACH(function, *functions)
 		for (uint64_t at = function->first; at < function->second; at++) {
 			if (MARKS(sweep, at) & COVERED)
 				continue;
@@ -177,7 +177,16 @@ static void pack(struct sweep *sweep, const address_vector *held, struct code *c
 	free(order.items);
 }
 
-static void find_blocks(struct sweep *sweep, address_vector *held)
+static void exhaust(struct sweep *sweep)
+{
+	do {
+		explore(sweep);
+		queue_jump_targets(sweep);
+	} while (sweep->pending.count || find_orphans(sweep, &sweep->layout->bounds) ||
+		 find_orphans(sweep, &sweep->opaque));
+}
+
+static void find_blocks(struct sweep *sweep, address_vector *held, address_vector *relative_data)
 {
 	const struct layout *layout = sweep->layout;
 
@@ -195,10 +204,12 @@ static void find_blocks(struct sweep *sweep, address_vector *held)
 	EACH(address, sweep->references)
 		PUSH(sweep->known_data, *address);
 	sort_without_repeats(&sweep->known_data);
-	do {
-		explore(sweep);
-		queue_jump_targets(sweep);
-	} while (sweep->pending.count || find_orphans(sweep));
+	for (size_t known = SIZE_MAX; known != sweep->blocks.count; explore(sweep)) {
+		exhaust(sweep);
+		known = sweep->blocks.count;
+		relative_data->count = 0;
+		find_relative_pointers(sweep, held, relative_data);
+	}
 }
 
 /* The caller frees each vector of `code`. */
@@ -213,14 +224,15 @@ EXPORT void sweep_file(const struct layout *layout, struct code *code)
 		.block_at = ZEROED(uint32_t, layout->text.count),
 	};
 
-	find_blocks(&sweep, &held);
+	find_blocks(&sweep, &held, &code->relative_data);
 	connect_jumps(&sweep);
 	cut_dead_returns(&sweep);
 	pack(&sweep, &held, code);
 	void *memory[] = {
 		held.items, sweep.marks, sweep.block_at, sweep.blocks.items, sweep.successors.items,
 		sweep.references.items, sweep.pending.items, sweep.open_jumps.items,
-		sweep.known_data.items, sweep.reference_widths.items,
+		sweep.known_data.items, sweep.reference_widths.items, sweep.jump_tables.items,
+		sweep.opaque.items,
 	};
 
 	for (size_t i = 0; i < sizeof(memory) / sizeof(*memory); i++)

@@ -14,6 +14,8 @@ struct layout {
 	VECTOR(struct load) loads;
 	/* Starts and ends: of code, of functions (sorted), and of data with unrelocated pointers. */
 	pair_vector code_ranges, bounds, raw_data;
+	/* Starts and ends, sorted, of the data that the program itself defines. */
+	pair_vector data;
 	/* Function and landing pad; and, sorted, relocated word and value. */
 	pair_vector pads, pointers;
 	address_vector got, declared, relocated;
@@ -32,7 +34,7 @@ struct code {
 	index_vector slot_users;
 	address_vector slots;
 	index_vector hidden;
-	address_vector held;
+	address_vector held, relative_data;
 };
 
 enum mark {
@@ -74,6 +76,10 @@ struct sweep {
 	VECTOR(struct block) blocks;
 	address_vector successors, references, pending, open_jumps, known_data;
 	byte_vector reference_widths;
+	/* Sorted: the tables of offsets that are known to serve a jump of the function that takes them. */
+	address_vector jump_tables;
+	/* Code with no known bounds, any of which an indirect jump may lead to. */
+	pair_vector opaque;
 };
 
 #define MARKS(sweep, address) ((sweep)->marks[(address) - (sweep)->low])
@@ -137,3 +143,6 @@ bool computes_target(const struct sweep *sweep, const struct block *jump);
 /* jump_tables.c */
 void queue_jump_targets(struct sweep *sweep);
 void connect_jumps(struct sweep *sweep);
+
+/* relative_pointers.c. `to_data` gets pairs of a table and an address that it leads to. */
+void find_relative_pointers(struct sweep *sweep, address_vector *held, address_vector *to_data);
