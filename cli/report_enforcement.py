@@ -1,8 +1,10 @@
 """The report's table of what each back end and export would enforce of one profile."""
 
 from syslace.cli.markup import Html, table, tag
-from syslace.codegen.launchers import BUBBLEWRAP, SYSTEMD, container_runtime
+from syslace.codegen.launchers import BUBBLEWRAP
+from syslace.codegen.oci import for_runtime
 from syslace.codegen.stateless import Settings, stateless
+from syslace.codegen.systemd import for_systemd
 from syslace.policy.profile import Profile
 from syslace.runtime.backends import takes_rules
 from syslace.runtime.filters import choose_filters
@@ -32,8 +34,8 @@ def enforcement(profile: Profile) -> list[Html]:
         if kind in used
     )
     exports = {
-        "oci, kubernetes": stateless(profile, container_runtime(False), Settings()),
-        "systemd": stateless(profile, SYSTEMD, Settings(), by_name=True),
+        "oci, kubernetes": for_runtime(profile, Settings()),
+        "systemd": for_systemd(profile, Settings()),
         "cbpf": stateless(profile, BUBBLEWRAP, Settings()),
     }
     cards = (

@@ -12,7 +12,7 @@ from syslace.policy.errors import SyslaceError
 from syslace.policy.flat import Answer, Case
 from syslace.policy.profile import Profile
 
-__all__ = ["export_kubernetes", "export_oci"]
+__all__ = ["export_kubernetes", "export_oci", "for_runtime"]
 
 _ACTIONS = {
     Answer.ALLOW: "SCMP_ACT_ALLOW",
@@ -29,7 +29,7 @@ _MAX_NAME = 63
 
 
 def export_oci(profile: Profile, settings: Settings) -> Export:
-    made = _for_runtime(profile, settings)
+    made = for_runtime(profile, settings)
     document = _seccomp(made, settings.violation, comment="for the container runtime")
     if settings.violation in _ERRORS:
         document = {"defaultErrnoRet": _ERRORS[settings.violation], **document}
@@ -42,9 +42,9 @@ def export_kubernetes(profile: Profile, settings: Settings) -> Export:
             "a SeccompProfile has no default errno but EPERM; use --on-violation errno, "
             "or --format oci"
         )
-    made = _for_runtime(profile, settings)
+    made = for_runtime(profile, settings)
     resource = {
-        "apiVersion": "security-profiles-operator.x-k8s.io/v1",
+        "apiVersion": f"security-profiles-operator.x-k8s.io/{settings.api_version}",
         "kind": "SeccompProfile",
         "metadata": {"name": _resource_name(profile, settings.name)},
         "spec": _seccomp(made, settings.violation),
@@ -53,10 +53,13 @@ def export_kubernetes(profile: Profile, settings: Settings) -> Export:
     return Export("\n".join(lines).encode(), made.statement)
 
 
-def _for_runtime(profile: Profile, settings: Settings) -> Stateless:
-    made = stateless(profile, container_runtime(settings.no_new_privileges), settings)
+def for_runtime(profile: Profile, settings: Settings) -> Stateless:
+    runtime = container_runtime(settings.no_new_privileges, settings.start_hook)
+    made = stateless(profile, runtime, settings)
     if settings.no_new_privileges:
-        made.statement.append("the container starts only with no-new-privileges set")
+        made.statement.append(
+            "the container, and each exec into it, must have no-new-privileges set"
+        )
     if settings.violation in (Answer.KILL, Answer.EPERM):
         made.statement.append(
             "under crun, a call that the host's libseccomp does not know is a violation; "

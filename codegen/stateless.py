@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from syslace.codegen.launchers import Launcher
 from syslace.policy.errors import first_few
+from syslace.policy.families import Selector, selectors_of
 from syslace.policy.flat import Answer, Flat, flatten
 from syslace.policy.profile import Profile
-from syslace.policy.rules import Allow, Rule, has_path
+from syslace.policy.rules import Allow, Deny, Rule, has_path
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import IO_URING
 
@@ -24,7 +25,9 @@ class Settings:
 
     violation: Answer = Answer.KILL
     no_new_privileges: bool = False
+    start_hook: bool = False
     name: str | None = None
+    api_version: str = "v1"
 
 
 class Export(NamedTuple):
@@ -45,7 +48,9 @@ class Stateless(NamedTuple):
 def stateless(
     profile: Profile, launcher: Launcher, settings: Settings, by_name: bool = False
 ) -> Stateless:
-    flat, own = flatten(profile, launcher.calls, by_name), flatten(profile).allowed
+    # An audit must show the program's own use of a call that the launcher can do without.
+    optional = [] if settings.violation == Answer.LOG else launcher.optional
+    flat, own = flatten(profile, launcher.calls, optional, by_name), flatten(profile).allowed
     allowed = flat.allowed
     added = sorted(allowed.keys() - own.keys())
     changed = {name for name in own if allowed[name] != own[name]}
@@ -54,6 +59,7 @@ def stateless(
     statement = [
         *_listing(f"added for {launcher.name}, and so open to the program too", added),
         *_listing(f"allowed with more arguments, for {launcher.name}", widened),
+        *_optional_calls(flat, launcher.name, optional),
         *_lost_state(profile),
         *_listing("left out: the argument rules of", unchecked, separator=" "),
         *left_out_rules([rule for rule in profile.rules if not flat.keeps(rule)]),
@@ -63,11 +69,37 @@ def stateless(
     if settings.violation == Answer.LOG:
         statement.append("nothing is enforced (--audit): the kernel only logs each violation")
         flat = _only_enosys_refused(flat)
+    else:
+        statement += _softened_rules(flat, profile.rules, settings.violation)
     return Stateless(flat, added, statement)
 
 
 def _listing(title: str, names: Iterable[str], separator: str = ": ") -> list[str]:
     return [title + separator + listed] if (listed := ", ".join(sorted(names))) else []
+
+
+def _optional_calls(flat: Flat, launcher: str, optional: list[Selector]) -> list[str]:
+    def getting(answer: Answer) -> set[str]:
+        return {
+            selector.syscall + " (some arguments)" * bool(selector.conditions)
+            for selector in optional
+            if answer in flat.answers(selector)
+        }
+
+    absent = f"not open, but answered with ENOSYS since {launcher} may try them"
+    fatal = f"killed as a deny rule says, even when tried by {launcher}"
+    return [*_listing(absent, getting(Answer.ENOSYS)), *_listing(fatal, getting(Answer.KILL))]
+
+
+def _softened_rules(flat: Flat, rules: Iterable[Rule], violation: Answer) -> list[str]:
+    """The rules that kill, where the filter refuses all that they cover but may not kill."""
+    named = [
+        f"({describe_rule(rule)})"
+        for rule in rules
+        if isinstance(rule, Deny) and rule.kills and flat.keeps(rule)
+        if any(flat.answers(s, violation) != {Answer.KILL} for _, s in selectors_of(rule))
+    ]
+    return [f"refused with an errno, not killed: {first_few(named, _RULES_NAMED)}"] if named else []
 
 
 def _lost_state(profile: Profile) -> Iterator[str]:

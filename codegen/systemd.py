@@ -4,24 +4,17 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from syslace.codegen.launchers import SYSTEMD
-from syslace.codegen.stateless import Export, Settings, as_comments, stateless
-from syslace.policy.flat import Answer, Flat, flatten
+from syslace.codegen.stateless import Export, Settings, Stateless, as_comments, stateless
+from syslace.policy.flat import Answer, Case, Flat, flatten
 from syslace.policy.profile import Profile
 from syslace.policy.syscalls import ALWAYS_ALLOWED
+from syslace.policy.terms import ANY
 
-__all__ = ["export_systemd"]
+__all__ = ["export_systemd", "for_systemd"]
 
-_ANSWERS = {Answer.KILL: "kill", Answer.EPERM: "EPERM", Answer.ENOSYS: "ENOSYS"}
-# systemd adds its @default group to every allow-list.
-_DEFAULT_GROUP = (
-    "arch_prctl brk clock_getres clock_gettime clock_nanosleep execve exit exit_group futex "
-    "futex_waitv get_robust_list get_thread_area getegid geteuid getgid getgroups getpgid getpgrp "
-    "getpid getppid getrandom getresgid getresuid getrlimit getsid gettid gettimeofday getuid "
-    "membarrier mmap mprotect munmap nanosleep pause prlimit64 restart_syscall rseq rt_sigreturn "
-    "sched_getaffinity sched_yield set_robust_list set_thread_area set_tid_address time "
-    # Later versions add @sandbox.
-    "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp"
-)
+_SUFFIXES = {Answer.KILL: ":kill", Answer.EPERM: ":EPERM", Answer.ENOSYS: ""}
+# In the order in which we would rather give up their answers.
+_DROPPING_CAPABILITIES = ("capset", "capget", "prctl")
 _FAMILIES = {
     1: "AF_UNIX",
     2: "AF_INET",
@@ -34,7 +27,7 @@ _FAMILIES = {
 
 
 def export_systemd(profile: Profile, settings: Settings) -> Export:
-    flat, _, statement = stateless(profile, SYSTEMD, settings, by_name=True)
+    flat, _, statement = for_systemd(profile, settings)
     # The kernel passes these by itself, and systemd 252 warns of their names.
     allowed = sorted(flat.allowed.keys() - ALWAYS_ALLOWED)
     if settings.violation == Answer.LOG:
@@ -51,24 +44,44 @@ def export_systemd(profile: Profile, settings: Settings) -> Export:
             "it binds every Exec line of the unit, so name the programs of ExecStartPre=, "
             "ExecReload= and ExecStop= with --exec when you make the profile",
         ]
-        if settings.violation != Answer.ENOSYS:
-            statement.append("before systemd 255, a call that it does not know is a violation")
     lines = [*as_comments(statement), "[Service]", *directives, ""]
     return Export("\n".join(lines).encode(), statement)
 
 
+def for_systemd(profile: Profile, settings: Settings) -> Stateless:
+    """The filter, with ENOSYS for one of the calls that drop capabilities unless all are allowed.
+
+    Under User=, systemd makes them after the filter is in if its list has all three, whatever
+    their answers. Only a call that gets ENOSYS is not in that list.
+    """
+    made = stateless(profile, SYSTEMD, settings, by_name=True)
+    cases, allowed = made.flat.cases, made.flat.allowed
+    refused = [name for name in _DROPPING_CAPABILITIES if name not in allowed]
+    if refused and settings.violation != Answer.LOG:
+        name = min(refused, key=lambda name: name in cases)
+        despite = ", in place of a deny rule's answer" * (name in cases)
+        made.statement.append(f"{name} gets ENOSYS{despite}, or systemd would call it under User=")
+        cases[name] = [Case(ANY, Answer.ENOSYS)]
+    return made
+
+
 def _filter(flat: Flat, allowed: list[str], violation: Answer) -> Iterator[str]:
+    """ENOSYS is the default, and every other refusal is a call's own answer.
+
+    From version 255 on, a unit whose list gives ENOSYS as a call's own answer does not start.
+    """
     refused = [
-        f"{name}:{_ANSWERS[case.answer]}"
+        name + _SUFFIXES[case.answer]
         for name, (case,) in flat.cases.items()
         if case.answer not in (Answer.ALLOW, violation)
     ]
     yield from ("SystemCallArchitectures=", "SystemCallArchitectures=native")
-    yield f"SystemCallErrorNumber={_ANSWERS[violation]}"
-    # Without the empty line, these would only add to the unit's own list.
-    yield "SystemCallFilter="
+    yield "SystemCallErrorNumber=ENOSYS"
+    # The empty line drops the unit's own list. The next makes this an allow-list, which always
+    # starts with @default, and the third takes that back, whatever this version has in it.
+    yield from ("SystemCallFilter=", "SystemCallFilter=@default")
+    yield f"SystemCallFilter=~@known{_SUFFIXES[violation]}"
     yield from _wrapped("SystemCallFilter=", allowed)
-    yield from _wrapped("SystemCallFilter=~", sorted(set(_DEFAULT_GROUP.split()) - set(allowed)))
     yield from _wrapped("SystemCallFilter=~", refused)
 
 

@@ -1,7 +1,7 @@
 """A profile as one stateless filter, for the whole life of a tree of processes."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -55,11 +55,17 @@ class Flat:
         """Whether it refuses all that a `deny` rule covers."""
         if not isinstance(rule, Deny) or has_path(rule):
             return False
-        return not any(
-            answer == Answer.ALLOW and overlap(terms, selector.conditions)
-            for _, selector in selectors_of(rule)
-            for terms, answer in self.cases.get(selector.syscall, ())
-        )
+        return not any(Answer.ALLOW in self.answers(s) for _, s in selectors_of(rule))
+
+    def answers(self, selector: Selector, violation: Answer | None = None) -> set[Answer]:
+        """What the calls that it selects may get, with `violation` for those that meet no case."""
+        cases = self.cases.get(selector.syscall, [])
+        met = [case for case in cases if overlap(case.terms, selector.conditions)]
+        found = {case.answer for case in met}
+        holes = (case.terms for case in met)
+        if violation and without([selector.conditions], holes, _MAX_ALTERNATIVES) != []:
+            found.add(violation)
+        return found
 
 
 class _Stage(NamedTuple):
@@ -76,20 +82,29 @@ class _Stage(NamedTuple):
         return [s.conditions for s, how in self.denials if s.syscall == name and how in kills]
 
 
-def flatten(profile: Profile, extra: Iterable[Selector] = (), by_name: bool = False) -> Flat:
-    """Allows `extra` and what any phase of any program does. `by_name` ignores all arguments."""
+def flatten(
+    profile: Profile,
+    extra: Sequence[Selector] = (),
+    absent: Sequence[Selector] = (),
+    by_name: bool = False,
+) -> Flat:
+    """Allows `extra` and what any phase of any program does. `by_name` ignores all arguments.
+
+    What is `absent` answers ENOSYS, unless it is allowed or a rule denies it.
+    """
     stages = [
         _stage(profile, name, phase)
         for program in profile.programs
         for name, phase in program.phases.items()
     ]
-    extra = list(extra)
     allowed = {name: _allowed(name, stages, extra) for name in sorted(NUMBERS)}
     present = {name for name, alternatives in allowed.items() if alternatives != []}
     cases, coarse, rough = {}, set(), {}
     for name, alternatives in allowed.items():
         falls_back = name not in present and not present.isdisjoint(NEWER_FORMS.get(name, ()))
         refusals = _refusals(name, stages, falls_back)
+        if not refusals[Answer.ENOSYS]:
+            refusals[Answer.ENOSYS] = [s.conditions for s in absent if s.syscall == name]
         rough[name] = [Case(ANY, Answer.ALLOW)] if name in present else _whole(refusals)
         exact = None if alternatives is None else _cases(alternatives, refusals)
         if exact is None or (by_name and _conditions_in(exact)):
@@ -108,7 +123,7 @@ def _stage(profile: Profile, name: str, phase: Phase) -> _Stage:
     return _Stage(phase, denials, hidden_by(rules))
 
 
-def _allowed(name: str, stages: list[_Stage], extra: list[Selector]) -> list[Terms] | None:
+def _allowed(name: str, stages: list[_Stage], extra: Sequence[Selector]) -> list[Terms] | None:
     """None if there are too many alternatives to list."""
     found = [selector.conditions for selector in extra if selector.syscall == name]
     if name in ALWAYS_ALLOWED:

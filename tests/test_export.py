@@ -164,16 +164,14 @@ def test_systemd_accepts_the_drop_in(subject, export, options, tmp_path):
     assert "no_such_call" in execute("systemd-analyze", "verify", unit).stderr
 
 
-def test_the_drop_in_takes_back_what_systemd_adds(export):
-    lines = export("systemd")[0].read_text().splitlines()
-    named = {
-        w for line in lines if "Filter=" in line and line[0] != "#" for w in re.split("[=~ ]", line)
-    }
-    added = set(succeed("systemd-analyze", "syscall-filter", "@default").stdout.split())
-    assert added & NUMBERS.keys() - {"uretprobe", "uprobe"} <= named
-    assert {"clone3:ENOSYS", "faccessat2:ENOSYS", "sync:EPERM"} <= named
-    assert "RestrictAddressFamilies=AF_UNIX" in lines
-    assert "seccomp" in named
+def test_the_drop_in_keeps_address_families(export):
+    assert "RestrictAddressFamilies=AF_UNIX" in export("systemd")[0].read_text().splitlines()
+
+
+def test_the_resource_can_be_for_an_operator_before_version_1(export):
+    old = yaml.safe_load(export("kubernetes", "--api-version", "v1beta1")[0].read_text())
+    new = yaml.safe_load(export("kubernetes")[0].read_text())
+    assert old == new | {"apiVersion": "security-profiles-operator.x-k8s.io/v1beta1"}
 
 
 def test_bad_requests_are_refused(subject):
@@ -183,6 +181,8 @@ def test_bad_requests_are_refused(subject):
         (["kubernetes", "--name", "No Good"], "lower-case", 1),
         (["kubernetes", "--on-violation", "enosys"], "EPERM", 1),
         (["maps", "--audit"], "does not apply", 2),
+        (["systemd", "--start-hook"], "does not apply", 2),
+        (["oci", "--api-version", "v1"], "does not apply", 2),
     ]:
         result = syslace("export", profile, "--format", *options)
         assert_one_line_error(result, fragment, status=status)

@@ -63,7 +63,7 @@ def assert_agrees(profile, launcher, content, seed):
     assert len(program) <= 4096
     names = {name for phase in profile.programs[0].phases.values() for name in phase.possible}
     names |= {selector.syscall for rule in profile.rules for _, selector in selectors_of(rule)}
-    coarse = flatten(profile, launcher.calls).coarse
+    coarse = flatten(profile, launcher.calls, launcher.optional).coarse
     for name in sorted(names - ALWAYS_ALLOWED) * 6:
         arguments = tuple(
             dice.choice([0, 0, 4, 4, 1, 3, 9]) | dice.choice([0, 1 << 40]) for _ in range(6)

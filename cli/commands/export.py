@@ -28,7 +28,9 @@ _APPLIES_TO = {
     "on_violation": list(_FILTERS),
     "audit": list(_FILTERS),
     "no_new_privileges": ["oci", "kubernetes"],
+    "start_hook": ["oci", "kubernetes"],
     "name": ["kubernetes"],
+    "api_version": ["kubernetes"],
 }
 
 
@@ -46,7 +48,17 @@ def define(parser: ArgumentParser) -> None:
         action="store_true",
         help="the container will have that setting, so its runtime needs fewer calls",
     )
+    option(
+        "--start-hook",
+        action="store_true",
+        help="the container has a startContainer hook, so its runtime needs more calls",
+    )
     option("--name", help="of the Kubernetes resource; default: the program's")
+    option(
+        "--api-version",
+        choices=("v1", "v1beta1"),
+        help="of the Kubernetes resource; default: v1, which needs version 1.0 of the operator",
+    )
 
 
 def execute(arguments: Namespace) -> int:
@@ -59,7 +71,13 @@ def execute(arguments: Namespace) -> int:
         export = export_maps(profile, number_files(profile), vdso_sites())
     else:
         violation = Answer.LOG if arguments.audit else Answer(arguments.on_violation or "kill")
-        settings = Settings(violation, arguments.no_new_privileges, arguments.name)
+        settings = Settings(
+            violation,
+            arguments.no_new_privileges,
+            arguments.start_hook,
+            arguments.name,
+            arguments.api_version or Settings.api_version,
+        )
         export = _FILTERS[arguments.format](profile, settings)
     write_output(arguments, export.content)
     for line in export.statement:

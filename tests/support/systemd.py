@@ -16,10 +16,14 @@ _CAPABILITIES = (
     "CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_ADMIN NET_BIND_SERVICE SETFCAP SETGID SETPCAP "
     "SETUID SYS_ADMIN SYS_CHROOT SYS_PTRACE"
 )
+# systemd 258 and later need version 2 of cgroups, so a host that mounts both shows only that.
+_UNIFIED = 'cd /sys/fs/cgroup; [ ! -d unified ] || mount --bind unified .; cd /; exec "$@"'
+_JOURNAL = ["systemd-journald.service", "systemd-journald.socket"]
 _FILES = {
     "etc/machine-id": "1" * 32 + "\n",
     "units/sysinit.target": "[Unit]\nDefaultDependencies=no\n",
-    "units/default.target": "[Unit]\nDefaultDependencies=no\n",
+    "units/default.target": f"[Unit]\nDefaultDependencies=no\nRequires={_JOURNAL[0]}\n"
+    f"After={_JOURNAL[0]}\n",
     "units/service.d/log.conf": "[Service]\nStandardOutput=append:/var/log/units\n",
     "opt/syslace/bin/syslace": "#!/usr/bin/python3\nimport sys\n"
     "sys.path += ['/opt/syslace/own', '/opt/syslace/site']\n"
@@ -38,7 +42,7 @@ def _image(folder, units, settings):
     (image / "var/run").symlink_to("/run")
     copied = ["passwd", "group", "nsswitch.conf", "ld.so.cache", *settings]
     succeed("cp", "-a", *(f"/etc/{name}" for name in copied), image / "etc")
-    for unit in units:
+    for unit in [*units, *_JOURNAL]:
         shutil.copy(f"/lib/systemd/system/{unit}", image / "units")
     return image
 
@@ -89,7 +93,8 @@ def booted(folder, units, settings):
     Path(folder, "config.json").write_text(
         json.dumps(_configuration(_image(folder, units, settings)))
     )
-    runc, name = ["runc", "--root", folder / "state"], f"syslace-systemd-{os.getpid()}"
+    runc = ["unshare", "--mount", "sh", "-ec", _UNIFIED, "sh", "runc", "--root", folder / "state"]
+    name = f"syslace-systemd-{os.getpid()}"
 
     def shell(script):
         return execute(*runc, "exec", name, "sh", "-ec", script, stdin=subprocess.DEVNULL)
