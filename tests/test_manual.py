@@ -63,9 +63,11 @@ def test_hardening_a_container(follow, program, tmp_path):
 
 
 def test_run_as_a_containers_entry_point(program, tmp_path):
-    binary, profile = program("exported.c", "-static")
+    binary, generated = program("exported.c", "-static")
+    profile = tmp_path / "profile.json"
+    save_profile(without(load_profile(generated), "mkdir"), profile)
     image, shared = host_image(tmp_path / "image")
-    shared += [REPOSITORY, binary.parent]
+    shared += [REPOSITORY, binary.parent, profile]
     (seccomp := tmp_path / "seccomp.json").write_text(
         json.dumps({"defaultAction": "SCMP_ACT_ALLOW"})
     )
