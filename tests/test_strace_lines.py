@@ -1,4 +1,5 @@
 import os
+import re
 import resource
 
 import pytest
@@ -97,10 +98,23 @@ def test_every_mix_of_prefixes(tid, time, relative, number, ip):
         ("poll([{fd=3, events=POLLIN}], 1, -1 <unfinished ...>", [None, 1, -1]),
         ("clone(child_stack=NULL, flags=0x4100 /* CLONE_VM */|17 <unfinished ...>", [0x4111]),
         ("socket(1, 12", [1]),
+        ("mmap(addr=NULL, length=8, prot=PROT_READ|PROT_EXEC, fd=3</a=1>) = 1", [0, 8, 5, 3]),
+        ("clone(arg1=0x1200011, arg2=0) = 2", [0x1200011, 0]),
+        ("poll(fds=[{fd=3, events=POLLIN}], nfds=1, timeout=-1) = 1", [None, 1, -1]),
     ],
 )
 def test_arguments_are_numbers_or_unknown(text, values):
     assert numbers(parse_line(text).event) == values
+
+
+def test_color_changes_nothing():
+    colored = [re.sub(r"[]()[=,]", "\x1b[0m\\g<0>\x1b[1;35m", line) for line in LOG]
+    assert read(colored) == read(LOG)
+
+
+def test_a_summary_with_columns_of_wall_clock_time():
+    table = "syscall wall-total wall-min calls\n------- ---------- -------- -----\nread 0.1 0.1 7"
+    assert read(table.splitlines()).counts == {"read": 7}
 
 
 def test_threads_forks_and_execs_are_followed():

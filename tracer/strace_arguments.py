@@ -12,6 +12,8 @@ _CLONE_THREAD = 0x10000
 _NUMBER = re.compile(r"(-?)(0x[0-9a-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})", re.ASCII)
 _NESTED = re.compile(r"\{[^{}]*+\}|\[[^][]*+\]|\([^()]*+\)|/\*[^*]*+\*/")
 _MAX_DEPTH = 6
+# What -N puts before each argument.
+_ARGUMENT_NAME = re.compile(r"^\s*+\w++\s*+=")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _DESCRIBED = re.compile(r"[\dDd]<((?:[^<>\\]|\\.)*+)[<>]")
 _FLAGS = re.compile(r"flags=([^,})]*)", re.IGNORECASE)
@@ -36,7 +38,7 @@ def numbers(call: Call) -> list[int | None]:
     # Once decoded, the arguments of `clone` are not in the kernel's order.
     if call.name == "clone" and (flags := _FLAGS.search(",".join(words))):
         words = [flags[1]]
-    return list(map(_value, words))
+    return [_value(_ARGUMENT_NAME.sub("", word)) for word in words]
 
 
 def _value(word: str) -> int | None:

@@ -15,6 +15,7 @@ __all__ = [
     "has_ending",
     "parse_line",
     "skeleton",
+    "without_color",
 ]
 
 # A log may have been through an editor, so neither case nor the width of a space counts.
@@ -47,6 +48,8 @@ _SIGNAL = re.compile(r"---\s+(SIG\w+|\d{1,2})\s", _ANY_CASE)
 _MODE = re.compile(
     r"(?:strace:\s+)?\[\s+Process\s+PID=(\d{1,9})\s+runs\s+in\s+(32|x32|64)\s", _ANY_CASE
 )
+# strace escapes this byte in a string, so it comes from --color or from the program's own output.
+_COLOR = re.compile(r"\x1b\[[\d;:]*+m", _ANY_CASE)
 
 
 class Return(NamedTuple):
@@ -126,6 +129,10 @@ def _other_event(body: str) -> Event | None:
     if mode := _MODE.match(body):
         return Mode(int(mode[1]), {"32": "i386", "x32": "x32"}.get(mode[2].lower()))
     return Exit() if _EXIT.match(body) else None
+
+
+def without_color(text: str) -> str:
+    return _COLOR.sub("", text) if "\x1b" in text else text
 
 
 def skeleton(text: str) -> str:

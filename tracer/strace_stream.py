@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from syslace.policy.syscalls import NUMBERS
-from syslace.tracer.strace_lines import Call, Line, Return, has_ending, parse_line, skeleton
+from syslace.tracer.strace_lines import (
+    Call,
+    Line,
+    Return,
+    has_ending,
+    parse_line,
+    skeleton,
+    without_color,
+)
 
 __all__ = ["bounded_lines", "strace_lines"]
 
@@ -33,7 +41,7 @@ def strace_lines(texts: Iterator[str]) -> Iterator[Line]:
     stream = _Stream()
     for text in texts:
         # strace escapes all but ASCII, so a no-break space comes from a web page.
-        text = text.replace("\xa0", " ")
+        text = without_color(text).replace("\xa0", " ")
         yield from stream.take(_NOTICE.sub("", text) if "strace:" in text.lower() else text)
     if stream.broken and (last := parse_line(stream.broken)):
         yield last

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from syslace.policy.syscalls import NUMBERS
 from syslace.policy.trace import MILESTONES, UNNAMED, Record, Step, Trace
+from syslace.tracer.strace_lines import without_color
 
 __all__ = ["Summary"]
 
-_COLUMN = r"(?:% time|seconds|usecs/call|calls|errors|syscall|shortest|longest)"
+_COLUMN = r"(?:% time|seconds|usecs/call|calls|errors|syscall|shortest|longest|wall-[a-z]+)"
 _HEADING = re.compile(rf"{_COLUMN}(?: {_COLUMN})+$")
 _ROW = re.compile(r"[\d., ]*?(?:(?<![\d.,])([a-z_]\w*))[\d., ]*", re.ASCII)
 _OTHER_ENTRY = "system call usage summary for"
@@ -24,7 +25,7 @@ class Summary:
         """Count the table's rows, and pass on every other line."""
         columns: list[str] = []
         for text in texts:
-            plain = " ".join(text[-_LONGEST_ROW:].lower().split())
+            plain = " ".join(without_color(text)[-_LONGEST_ROW:].lower().split())
             if not self.counts and (heading := _HEADING.search(plain)):
                 columns = re.findall(_COLUMN, heading[0])
             elif plain.startswith(_OTHER_ENTRY):
