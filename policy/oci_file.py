@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -129,11 +130,11 @@ class _Reader:
                 yield text.lower()
             elif text.lower() not in self._foreign:
                 self._unknown += 1
-                advice = suggestion(text, NUMBERS, cutoff=0.7)
-                if advice or self._unknown > _MAX_UNKNOWN:
-                    advice = advice or "check the spelling"
+                meant = [name for name in NUMBERS if _is_misspelling(text.lower(), name)]
+                if meant or self._unknown > _MAX_UNKNOWN:
+                    advice = suggestion(text, meant, cutoff=0) or "check the spelling"
                     raise Damage(f"unknown system call {text[:100]!r}; {advice}", line_of(text))
-                self._remark("skipped, as syslace knows no such call", text)
+                self._remark("skipped, as misspelt or newer than syslace", text)
 
     def _alternatives(self, entry: _Fields) -> list[tuple[Comparison, ...]]:
         comparisons = sorted(self._comparison(*found) for found in _items(entry, "args"))
@@ -167,6 +168,25 @@ class _Reader:
                 )
             facts.append(self._host.kernel >= lowest)
         return facts
+
+
+def _is_misspelling(text: str, name: str) -> bool:
+    """Whether one slip of the hand makes `text` of `name`, other than as new calls get their names.
+
+    Those add a letter (recvmmsg), or change a digit (dup3), the first letter (lchown), get to set
+    (file_setattr) or a vector to a single item (futex_wait).
+    """
+    start = _shared_length(text, name)
+    shared_end = _shared_length(text[start:][::-1], name[start:][::-1])
+    typed, meant = text[start : len(text) - shared_end], name[start : len(name) - shared_end]
+    if len(typed) == 2 and typed == meant[::-1]:
+        return True
+    is_like_new = not meant or typed.isdigit() or not start or typed + meant in ("gs", "sg", "v")
+    return len(typed) <= 1 and len(meant) <= 1 and not is_like_new
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _open_entries(top: _Fields) -> frozenset[str]:

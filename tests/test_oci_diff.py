@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from support import REPOSITORY, SYSLACE, assert_one_line_error, succeed, syslace
 from syslace.pipeline.difference import FAILURES, compare
 from syslace.pipeline.either_profile import load_either
+from syslace.policy import oci_file
 from syslace.policy.errors import SyslaceError
 from syslace.policy.oci import DOCKER_CAPABILITIES, Host
 from syslace.policy.oci_file import parse_oci
+from syslace.policy.syscalls import NUMBERS
 
 HOST = Host(DOCKER_CAPABILITIES, (6, 1))
 OURS = REPOSITORY / "tests" / "data" / "profile-v1.json"
@@ -31,6 +33,16 @@ def test_dockers_extension_depends_on_the_host():
     assert profile.entries == {"i386"}
     other = read(TEXT, Host(frozenset(["SYS_ADMIN"]), (4, 4))).allowed.keys()
     assert other ^ profile.allowed.keys() == {"mount", "ptrace", "clone"}
+
+
+def test_no_call_since_openat_would_have_been_taken_for_a_misspelling(monkeypatch, caplog):
+    for name in (name for name in NUMBERS if NUMBERS[name] >= NUMBERS["openat"]):
+        older = {call: number for call, number in NUMBERS.items() if number < NUMBERS[name]}
+        monkeypatch.setattr(oci_file, "NUMBERS", older)
+        entry = {"names": ["read", name], "action": "SCMP_ACT_ALLOW"}
+        profile = read(json.dumps({"defaultAction": "SCMP_ACT_KILL", "syscalls": [entry]}))
+        assert profile.allowed.keys() == {"read"}
+        assert repr(name) in caplog.messages[-1]
 
 
 def test_a_repeated_index_means_either():
@@ -90,6 +102,8 @@ def test_it_reads_as_people_save_it(saved, tmp_path):
     ("old", "new", "message"),
     [
         ('"ptrace"', '"ptrase"', "did you mean 'ptrace'"),
+        ('"ptrace"', '"tprace"', "did you mean 'ptrace'"),
+        ('"ptrace"', '"ptrac"', "did you mean 'ptrace'"),
         ('"includes": {"caps', '"include": {"caps', "did you mean 'includes'"),
         ("SCMP_CMP_GE", "SCMP_CMP_GEE", "did you mean 'SCMP_CMP_GE'"),
         ('"index": 2', '"index": 6', "from 0 to 5"),
