@@ -9,7 +9,7 @@ from typing import NamedTuple
 from syslace.codegen.maps import CALLS_PER_PHASE
 from syslace.policy.profile import Origin
 from syslace.policy.rules import Condition
-from syslace.policy.syscalls import X32_BIT
+from syslace.policy.syscalls import NAMES, VSYSCALLS, X32_BIT
 
 __all__ = [
     "ALLOW",
@@ -24,6 +24,7 @@ __all__ = [
     "RETURN",
     "Code",
     "Instruction",
+    "allow_vsyscall",
     "by_number",
     "load_argument",
     "pack",
@@ -74,6 +75,16 @@ def _search(runs: list[tuple[int, Code]]) -> Code:
         return [Instruction(_IF_AT_LEAST, pivot, if_true=len(below)), *below, *above]
     far = [Instruction(_IF_AT_LEAST, pivot, if_false=1), Instruction(JUMP, len(below))]
     return [*far, *below, *above]
+
+
+def allow_vsyscall(number: int, otherwise: Code) -> Code:
+    """Lets the call through if it comes from the vsyscall page."""
+    # The kernel skips a filter for a call that it allows without a look at the address.
+    if NAMES.get(number) not in VSYSCALLS.values() or otherwise == [ALLOW]:
+        return otherwise
+    # No other code that makes a call lies in the kernel's half of the addresses.
+    in_page = Instruction(IF_EQUAL, min(VSYSCALLS) >> 32, if_false=1)
+    return [Instruction(LOAD, IP_HIGH), in_page, ALLOW, *otherwise]
 
 
 def load_argument(index: int, mask: int) -> Code:

@@ -16,6 +16,7 @@ from syslace.codegen.assembler import (
     RETURN,
     Code,
     Instruction,
+    allow_vsyscall,
     by_number,
     load_argument,
     pack,
@@ -48,7 +49,10 @@ class Filter(NamedTuple):
 def compile_filter(
     phase: Phase, holds: Iterable[Selector], check_origins: bool, vdso_sites: Collection[int]
 ) -> Filter:
-    """The calls that `holds` selects go to the supervisor, even if they are allowed."""
+    """The calls that `holds` selects go to the supervisor, even if they are allowed.
+
+    That leaves out calls through the vsyscall page, for which the supervisor has another filter.
+    """
     held: dict[str, list[tuple[Condition, ...]]] = {}
     for syscall, conditions in sorted({hold[:2] for hold in holds}):
         held.setdefault(syscall, []).append(conditions)
@@ -69,7 +73,7 @@ def compile_filter(
         sites = sites_of(name, call, vdso_sites) if check_origins else None
         return code + ([ALLOW] if sites is None else _check_origin(sites))
 
-    code = by_number(leaf, foreign=_TRACE)
+    code = by_number(lambda number: allow_vsyscall(number, leaf(number)), foreign=_TRACE)
     return Filter(
         pack(code),
         [(at, instruction.site) for at, instruction in enumerate(code) if instruction.site],

@@ -16,6 +16,7 @@ from syslace.policy.syscalls import (
     OPAQUE_FORMS,
     PROT_EXEC,
     VDSO_FALLBACKS,
+    VSYSCALLS,
     X32_BIT,
 )
 
@@ -47,6 +48,7 @@ class Request:
     """One attempt at a call. `origin` is None in memory that no file backs.
 
     `paths` are those that it passes. A null path, or none at all, counts as an empty one.
+    A `vsyscall` comes through the vsyscall page, and is no step in the flow.
     """
 
     number: int
@@ -54,6 +56,7 @@ class Request:
     arguments: tuple[int, ...] = (0,) * 6
     native: bool = True
     paths: tuple[str, ...] = ("",)
+    vsyscall: bool = False
 
 
 @dataclass
@@ -100,7 +103,8 @@ def judge(phase: Phase, request: Request, thread: Thread, strict_init: bool = Fa
     if answers_enosys(phase, number):
         return Verdict.ENOSYS
     name = NAMES[number]
-    if name in ALWAYS_ALLOWED:
+    # The page gives nothing that the vDSO does not give every process without a call.
+    if name in ALWAYS_ALLOWED or (request.vsyscall and name in VSYSCALLS.values()):
         return Verdict.ALLOW
     call = phase.calls.get(name) or (None if strict_init else phase.unseen.get(name))
     if call is None:

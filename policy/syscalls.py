@@ -25,6 +25,7 @@ __all__ = [
     "SIGNATURES",
     "SPAWN",
     "VDSO_FALLBACKS",
+    "VSYSCALLS",
     "X32_BIT",
     "argument_mask",
 ]
@@ -105,6 +106,14 @@ RESTARTED_BY_KERNEL = _group("clock_nanosleep futex futex_wait nanosleep poll")
 
 # The vDSO makes the real call when it cannot answer, which depends on the host's clock source.
 VDSO_FALLBACKS = _group("clock_getres clock_gettime getcpu getrandom gettimeofday time")
+
+# By address, the entries of the vsyscall page, which older programs call in place of the vDSO. The
+# kernel emulates them and asks seccomp, but neither a tracer nor a tracepoint sees a call.
+VSYSCALLS = {
+    0xFFFFFFFFFF600000: "gettimeofday",
+    0xFFFFFFFFFF600400: "time",
+    0xFFFFFFFFFF600800: "getcpu",
+}
 
 # These come and go with timing, so a trace that lacks them proves nothing.
 IMPLIED = (VDSO_FALLBACKS - {"getrandom"}) | _group(

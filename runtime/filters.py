@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from syslace.codegen.cbpf import MAX_INSTRUCTIONS, Filter, compile_filter
 from syslace.policy.families import Selector, hidden_by, selectors_of
 from syslace.policy.profile import INIT, Profile
-from syslace.policy.rules import Allow, Condition, Serialize, in_phase
+from syslace.policy.rules import Allow, Condition, Deny, Limit, Serialize, in_phase
 from syslace.policy.syscalls import (
     DANGEROUS,
     EXEC,
@@ -13,12 +13,13 @@ from syslace.policy.syscalls import (
     IO_URING,
     PROT_EXEC,
     RESTARTED_BY_KERNEL,
+    VSYSCALLS,
 )
 from syslace.runtime.options import EBPF, SECCOMP_EBPF, Options
 from syslace.runtime.rings import opens_io_uring
 from syslace.runtime.vdso import vdso_sites
 
-__all__ = ["Filters", "choose_filters"]
+__all__ = ["Filters", "choose_filters", "holds_vsyscalls"]
 
 # By program and phase. None where the supervisor, or a Seccomp-eBPF filter, judges every call.
 Filters = dict[tuple[str, str], Filter | None]
@@ -61,6 +62,13 @@ def choose_filters(profile: Profile, options: Options) -> Filters:
                     filters[program.path, name] = compiled
                     break
     return filters
+
+
+def holds_vsyscalls(profile: Profile, options: Options) -> bool:
+    """Whether the supervisor must see calls through the vsyscall page, for a user's rule."""
+    rules = (rule for rule in profile.rules if isinstance(rule, Deny | Limit))
+    names = {selector.syscall for rule in rules for _, selector in selectors_of(rule)}
+    return options.backend != SECCOMP_EBPF and not names.isdisjoint(VSYSCALLS.values())
 
 
 def _holds(profile: Profile, phase: str, options: Options) -> Iterator[Selector]:

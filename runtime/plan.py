@@ -11,7 +11,7 @@ from syslace.codegen.seccomp_maps import compile_seccomp_maps, needs_help
 from syslace.policy.profile import NOTIFY, Origin, Profile, Program
 from syslace.policy.rules import has_path
 from syslace.policy.syscalls import IO_URING_OPERATIONS, NAMES, SIGNATURES
-from syslace.runtime.filters import Filters
+from syslace.runtime.filters import Filters, holds_vsyscalls
 from syslace.runtime.options import SECCOMP_EBPF, Options
 from syslace.runtime.rings import allowed_operations, kernel_filters_rings
 from syslace.runtime.vdso import vdso_sites
@@ -37,7 +37,7 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str
     operations = operations if operations and kernel_filters_rings() else set()
     if options.backend == SECCOMP_EBPF:
         packer.add_seccomp_maps(profile)
-    settings = _words([packer.settings(options, _object_paths(profile, options, objects))])
+    settings = _words([packer.settings(profile, options, objects)])
     calls = (NAMES.get(number, "") for number in range(CALLS_PER_PHASE))
     names = _words((packer.string(name), packer.string(SIGNATURES.get(name, ""))) for name in calls)
     paths = _words([packer.string(path)] for path in packer.files)
@@ -79,11 +79,11 @@ class _Packer:
         self.strings += os.fsencode(text) + b"\0"
         return offset
 
-    def settings(self, options: Options, objects: Iterable[str]) -> tuple[int, ...]:
-        log = options.log or ""
+    def settings(self, profile: Profile, options: Options, folder: str) -> tuple[int, ...]:
+        log, objects = options.log or "", _object_paths(profile, options, folder)
         return (
             *(options.audit, options.strict_init, options.answer_errno),
-            *(options.sees_every_call, options.caches_arguments),
+            *(options.sees_every_call, options.caches_arguments, holds_vsyscalls(profile, options)),
             *map(self.string, (log, options.statistics or "", *objects)),
             *map(self.string, (shlex.quote(options.profile_path), log and shlex.quote(log))),
         )

@@ -14,7 +14,7 @@ from syslace.codegen.cbpf import compile_filter
 from syslace.codegen.maps import number_files
 from syslace.policy.evaluator import Request, Thread, Verdict, judge
 from syslace.policy.profile import VDSO, ArgumentRule, Call, Origin, Phase
-from syslace.policy.syscalls import NAMES, NEWER_FORMS, NUMBERS
+from syslace.policy.syscalls import NAMES, NEWER_FORMS, NUMBERS, VSYSCALLS
 from syslace.runtime.filters import choose_filters
 from syslace.runtime.options import Options
 from syslace.runtime.plan import pack_plan
@@ -69,6 +69,9 @@ def request(name, origin=SITE, first=0, native=True):
         (request(1000), Verdict.ENOSYS),
         (request(-1), Verdict.ENOSYS),
         (request("uretprobe", origin=None), Verdict.ALLOW),
+        (Request(NUMBERS["time"], None, vsyscall=True), Verdict.ALLOW),
+        (Request(NUMBERS["time"], None), Verdict.SET),
+        (Request(NUMBERS["execve"], None, vsyscall=True), Verdict.SET),
     ],
 )
 def test_verdict_after_a_read(attempt, verdict):
@@ -114,6 +117,13 @@ def attempts(phase, seed, count=300):
             tuple(dice.randrange(5) | dice.choice([0, 1 << 40]) for _ in range(6)),
             native=dice.random() < 0.97,
         )
+        if dice.random() < 0.1:
+            number = NUMBERS[dice.choice([*VSYSCALLS.values(), name])]
+            yield Request(number, None, vsyscall=dice.random() < 0.7)
+
+
+def ip_of_attempt(attempt, ip_of):
+    return min(VSYSCALLS) if attempt.vsyscall else ip_of(attempt.origin)
 
 
 def ip_in(files):
@@ -134,12 +144,13 @@ def test_c_agrees_with_the_evaluator(harness, profile, index, strict, seed):
             thread.enter_handler()
             harness.deliver_signal()
         ip, arguments = (
-            ctypes.c_uint64(ip_of(attempt.origin)),
+            ctypes.c_uint64(ip_of_attempt(attempt, ip_of)),
             (ctypes.c_uint64 * 6)(*attempt.arguments),
         )
         expected = judge(phase, attempt, thread, strict)
         assert harness.attempt(attempt.number, not attempt.native, ip, arguments) == expected
-        if expected <= Verdict.UNSEEN:
+        is_in_page = attempt.vsyscall and NAMES[attempt.number] in VSYSCALLS.values()
+        if expected <= Verdict.UNSEEN and not is_in_page:
             thread.advance(NAMES[attempt.number])
 
 
@@ -152,7 +163,7 @@ def assert_filter_agrees(phase, seed):
         if expected == cbpf.ENOSYS and attempt.number in ANSWERED_BY_SUPERVISOR:
             expected = cbpf.TRACE
         arch = cbpf.X86_64 if attempt.native else cbpf.I386
-        ip = ip_of(attempt.origin)
+        ip = ip_of_attempt(attempt, ip_of)
         assert cbpf.simulate(program, attempt.number, arch, ip, attempt.arguments) == expected
 
 

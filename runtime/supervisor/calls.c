@@ -24,6 +24,7 @@
 #include "statistics.h"
 #include "timer.h"
 #include "turns.h"
+#include "vsyscall.h"
 #include "waits.h"
 
 void calls_kill(struct process *process)
@@ -170,6 +171,18 @@ void calls_on_wake(struct task *task)
 	turns_leave(task);
 }
 
+static struct call call_in(const struct __ptrace_syscall_info *info)
+{
+	struct call call = {
+		.ip = info->instruction_pointer,
+		.nr = info->entry.nr,
+		.foreign = info->arch != AUDIT_ARCH_X86_64,
+	};
+
+	memcpy(call.args, info->entry.args, sizeof(call.args));
+	return call;
+}
+
 static void on_entry(struct task *task, const struct __ptrace_syscall_info *info)
 {
 	bool from_filter = info->op == PTRACE_SYSCALL_INFO_SECCOMP;
@@ -182,12 +195,7 @@ static void on_entry(struct task *task, const struct __ptrace_syscall_info *info
 	if (from_filter ? task->state->held :
 			  process->filtered && !plan.options.sees_every_call && !flow_bars_retry(task))
 		return;
-	*call = (struct call){
-		.ip = info->instruction_pointer,
-		.nr = info->entry.nr,
-		.foreign = info->arch != AUDIT_ARCH_X86_64,
-	};
-	memcpy(call->args, info->entry.args, sizeof(call->args));
+	*call = call_in(info);
 	task->stack = info->stack_pointer;
 	task->state->held = true;
 	if (!call->foreign)
@@ -235,7 +243,8 @@ static void on_exit_from_call(struct task *task, long result)
 
 void calls_on_stop(struct task *task)
 {
-	struct __ptrace_syscall_info info;
+	struct __ptrace_syscall_info info = {};
+	struct call call;
 
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, task->tid, sizeof(info), &info) < 0) {
 		if (errno != ESRCH)
@@ -243,8 +252,11 @@ void calls_on_stop(struct task *task)
 			    task->process->pid);
 		return;
 	}
+	call = call_in(&info);
 	if (info.op == PTRACE_SYSCALL_INFO_EXIT)
 		on_exit_from_call(task, info.exit.rval);
+	else if (info.op == PTRACE_SYSCALL_INFO_SECCOMP && is_vsyscall(&call))
+		vsyscall_judge(task, &call, info.stack_pointer);
 	else
 		on_entry(task, &info);
 }

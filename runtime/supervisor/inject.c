@@ -84,7 +84,7 @@ bool inject_begin(struct task *task)
 		regs.orig_rax = SYS_seccomp;
 		regs.rdi = SECCOMP_SET_MODE_FILTER;
 		/* Without SPEC_ALLOW, kernels before 5.16 slow the whole process down. */
-		regs.rsi = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+		regs.rsi = SECCOMP_FILTER_FLAG_TSYNC | (process->refuses_spec_allow ? 0 : SECCOMP_FILTER_FLAG_SPEC_ALLOW);
 		regs.rdx = process->filter_address;
 	} else {
 		regs.orig_rax = SYS_mmap;
@@ -122,7 +122,10 @@ void inject_finish(struct task *task, long result)
 	/* Another thread moved the process on meanwhile, so start again. */
 	if (process->filter_phase != process->state->phase || result == -EINTR)
 		return;
-	if (result < 0)
+	/* gVisor does not know that flag. The next call is borrowed to try without it. */
+	if (result < 0 && process->filter_address && !process->refuses_spec_allow)
+		process->refuses_spec_allow = true;
+	else if (result < 0)
 		give_up(process, -result);
 	else if (process->filter_address && result)
 		give_up(process, EBUSY);

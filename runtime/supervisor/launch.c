@@ -16,6 +16,7 @@
 #include "message.h"
 #include "plan.h"
 #include "rings.h"
+#include "vsyscall.h"
 
 #define TRACE_OPTIONS                                                                    \
 	(PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | \
@@ -41,6 +42,7 @@ static void __attribute__((noreturn)) become_command(int gate, const char *path,
 	if (!handoff_take(gate))
 		_exit(EXIT_SYSLACE_FAILED);
 	rings_confine();
+	vsyscall_hold();
 	inherit_pid_variable("LISTEN_PID");
 	inherit_pid_variable("WATCHDOG_PID");
 	handoff_finish();

@@ -130,7 +130,7 @@ DECIDE_INLINE bool allows_step(__u32 previous_row, __u32 nr)
 enum verdict plan_decide(const struct process_state *process, const struct thread_state *thread,
 			 const struct call *call)
 {
-	return decide(process, process->phase, thread, call, 0);
+	return is_vsyscall(call) ? VERDICT_ALLOW : decide(process, process->phase, thread, call, 0);
 }
 
 void plan_advance(struct thread_state *thread, __u32 phase, __u32 nr)

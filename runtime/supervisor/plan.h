@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "state.h"
+#include "vsyscall_page.h"
 
 /* Every name, path and text is an offset into the plan's strings. */
 struct plan_options {
@@ -16,6 +17,7 @@ struct plan_options {
 	/* Calls stop in the supervisor even where a filter would allow them. */
 	__u32 sees_every_call;
 	__u32 caches_arguments;
+	__u32 holds_vsyscalls;
 	__u32 log_path;
 	__u32 statistics_path;
 	/* The generic filter, the path finder, and one of the user's own, each unless it is empty. */

@@ -1,14 +1,18 @@
 #include "procfs.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#define BIT(signal) (1ul << ((signal) - 1))
+#define IGNORED_BY_DEFAULT (BIT(SIGCHLD) | BIT(SIGCONT) | BIT(SIGURG) | BIT(SIGWINCH))
+
 struct signal_masks {
-	unsigned long own, shared, blocked, caught;
+	unsigned long own, shared, blocked, ignored, caught;
 };
 
 static FILE *open_for_thread(pid_t tid, const char *name)
@@ -69,6 +73,7 @@ static struct signal_masks read_masks(pid_t tid)
 		sscanf(line, "SigPnd: %lx", &masks.own);
 		sscanf(line, "ShdPnd: %lx", &masks.shared);
 		sscanf(line, "SigBlk: %lx", &masks.blocked);
+		sscanf(line, "SigIgn: %lx", &masks.ignored);
 	}
 	fclose(status);
 	return masks;
@@ -91,6 +96,13 @@ bool procfs_has_own_signal(pid_t tid, int signal)
 bool procfs_has_handler(pid_t tid, int signal)
 {
 	return read_masks(tid).caught >> (signal - 1) & 1;
+}
+
+unsigned long procfs_ignored_signals(pid_t tid)
+{
+	struct signal_masks masks = read_masks(tid);
+
+	return masks.ignored | (IGNORED_BY_DEFAULT & ~masks.caught);
 }
 
 pid_t procfs_parent_of(pid_t pid)

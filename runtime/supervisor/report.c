@@ -129,7 +129,8 @@ static void publish(struct report *report)
 	}
 	fill_in_names(report);
 	if (is_first && !report->image)
-		places_describe(report->task, violation->call.ip - SYSCALL_LENGTH, &known->place);
+		places_describe(report->task, violation->call.ip - (is_vsyscall(&violation->call) ? 0 : SYSCALL_LENGTH),
+				&known->place);
 	report->place = &known->place;
 	log_write(report);
 	if (is_tolerated)

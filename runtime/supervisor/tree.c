@@ -134,6 +134,7 @@ struct process *process_create(pid_t pid, const struct process *parent)
 		.memory_fd = -1,
 		.version = 1,
 		.refuses_filter = parent && parent->refuses_filter,
+		.refuses_spec_allow = parent && parent->refuses_spec_allow,
 		.late = parent && parent->late,
 		.last_phase = parent ? parent->last_phase : NO_PHASE,
 		.next = all_processes,

@@ -30,6 +30,7 @@ struct process {
 	/* The current phase's filter is in place. Until then every call stops. */
 	bool filtered;
 	bool refuses_filter;
+	bool refuses_spec_allow;
 	/* An image started after `init`, which runs under its whole-program set. */
 	bool late;
 	/* Under --audit, the phase from which the last exec left a program that the plan covers. */
@@ -59,6 +60,9 @@ struct wait {
 	/* `began` is 0 unless the supervisor saw the thread's last call begin. */
 	__u64 began, deadline;
 	long result;
+	/* Its timeout is not known, so it runs with ignored signals blocked on top of `own_mask`. */
+	bool blocks_signals;
+	unsigned long own_mask;
 };
 
 struct task {

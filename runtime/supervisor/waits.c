@@ -10,7 +10,14 @@
 #include "registers.h"
 #include "timer.h"
 
+/* Linux 5.11 added it, and the kernel may be newer than the headers. */
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
+
 #define UNKNOWN 0
+/* The call is a wait, and only the kernel knows for how long. */
+#define UNREADABLE (NEVER - 1)
 /* Beyond this a timeout would overflow, and is as good as none. */
 #define MAX_SECONDS (1l << 32)
 
@@ -32,9 +39,12 @@ static __u64 timeout_of_socket(const struct task *task, int fd, int option)
 	struct timeval timeout = {};
 	socklen_t size = sizeof(timeout);
 
+	close(owner);
+	/* Linux 5.6 added pidfd_getfd, and a container's filter may refuse it. */
+	if (copy < 0)
+		return UNREADABLE;
 	getsockopt(copy, SOL_SOCKET, option, &timeout, &size);
 	close(copy);
-	close(owner);
 	return timeout.tv_sec < MAX_SECONDS ? timeout.tv_sec * SECOND + timeout.tv_usec * 1000 : NEVER;
 }
 
@@ -94,16 +104,29 @@ void waits_on_signal(struct task *task, int signal)
 		return;
 	/* A wait that began unseen gets its whole time again, since late is safer than early. */
 	if (!wait->stage)
-		wait->deadline = timeout == NEVER ? NEVER : (wait->began ?: timer_now()) + timeout;
+		wait->deadline = timeout >= UNREADABLE ? NEVER : (wait->began ?: timer_now()) + timeout;
 	wait->stage = timeout == NEVER ? WAIT_NONE : WAIT_RESTARTING;
+	wait->blocks_signals = timeout == UNREADABLE;
 	SET_REGISTER(task, rax, -ERESTARTNOHAND);
+}
+
+/* Each of them would start the kernel's timeout again, so a stream of them would never let it end. */
+static void block_ignored_signals(struct task *task)
+{
+	unsigned long mask;
+
+	ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(mask), &task->wait.own_mask);
+	mask = task->wait.own_mask | procfs_ignored_signals(task->tid);
+	ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(mask), &mask);
 }
 
 void waits_on_entry(struct task *task)
 {
 	task->wait.began = timer_now();
 	task->wait.stage = task->wait.stage == WAIT_RESTARTING ? WAIT_RESUMED : WAIT_NONE;
-	if (task->wait.stage)
+	if (task->wait.stage && task->wait.blocks_signals)
+		block_ignored_signals(task);
+	else if (task->wait.stage)
 		timer_wake_by(task->wait.deadline);
 }
 
@@ -111,6 +134,9 @@ long waits_on_exit(struct task *task, long result)
 {
 	struct wait *wait = &task->wait;
 
+	/* No handler can have run since the entry, so none has seen the wider mask. */
+	if (wait->stage == WAIT_RESUMED && wait->blocks_signals)
+		ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(wait->own_mask), &wait->own_mask);
 	if (wait->stage != WAIT_RESUMED || result != -EINTR) {
 		wait->stage = WAIT_NONE;
 	} else if (timer_now() < wait->deadline) {

@@ -26,7 +26,7 @@ int attempt(__u32 nr, int foreign, __u64 ip, const __u64 *args)
 	for (int i = 0; i < 6; i++)
 		call.args[i] = args[i];
 	verdict = plan_decide(&process, &thread, &call);
-	if (verdict <= VERDICT_UNSEEN)
+	if (verdict <= VERDICT_UNSEEN && !is_vsyscall(&call))
 		plan_advance(&thread, process.phase, nr);
 	return verdict;
 }

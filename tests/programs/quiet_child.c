@@ -70,7 +70,9 @@ int main(void)
 		if (!waits[i]() || now() - start < MILLISECONDS - 10)
 			return 1 + i;
 	}
-	/* With a handler, it does end the wait. */
+	/* With a handler, it does end a wait, so no wait has left it blocked. */
 	signal(SIGURG, notice);
+	if (wait_for_data() || errno != EINTR)
+		return 8;
 	return epoll_wait(poller, &(struct epoll_event){}, 1, 60000) < 0 && errno == EINTR ? 0 : 9;
 }

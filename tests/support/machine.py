@@ -23,3 +23,9 @@ def has_bpf_object(kind, number):
     if fd >= 0:
         os.close(fd)
     return fd >= 0
+
+
+def require_vsyscall_page():
+    with open("/proc/self/maps") as maps:
+        if "[vsyscall]" not in maps.read():
+            pytest.skip("the kernel has no vsyscall page")
