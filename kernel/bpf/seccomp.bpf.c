@@ -8,6 +8,7 @@
 #include "seccomp_phases.h"
 #include "seccomp_rules.h"
 #include "tables.h"
+#include "vsyscall_page.h"
 
 #define NEW_TASK (SECCOMP_EVENT_NEW_THREAD | SECCOMP_EVENT_NEW_PROCESS)
 
@@ -54,6 +55,7 @@ DECIDE_INLINE void begin_call(const struct seccomp_data *data, struct confined_t
 #pragma unroll
 	for (int index = 0; index < 6; index++)
 		call->args[index] = data->args[index];
+	thread->is_vsyscall = is_vsyscall(call);
 	thread->notice.kind = NOTICE_VERDICT;
 	thread->notice.file = NO_FILE;
 	thread->notice.selectors = 0;
@@ -168,7 +170,8 @@ DECIDE_INLINE __u32 carry_out(struct confined_thread *thread)
 		return notice->selectors ? refuse(thread, SECCOMP_FAIL(ENOSYS)) : SECCOMP_FAIL(ENOSYS);
 	if (notice->seen.verdict >= VERDICT_SET && !settings.audit)
 		return refuse(thread, kills(thread) ? SECCOMP_RET_KILL_PROCESS : SECCOMP_FAIL(EPERM));
-	advance(&thread->flow, notice->seen.phase, call->nr);
+	if (!thread->is_vsyscall)
+		advance(&thread->flow, notice->seen.phase, call->nr);
 	barrier();
 	/* The program's own listener would outrank the launcher's, and could wave held calls through. */
 	if (call->nr == __NR_seccomp && call->args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER)
@@ -197,9 +200,13 @@ DECIDE_INLINE __u32 judge(const struct confined_process *process, struct confine
 
 	if (!rule || !facts)
 		return SECCOMP_RET_KILL_PROCESS;
-	apply_profile(process, thread, rule);
+	if (thread->is_vsyscall)
+		notice->seen.verdict = VERDICT_ALLOW;
+	else
+		apply_profile(process, thread, rule);
 	barrier();
-	if (rule->checks_origin && (notice->seen.verdict <= VERDICT_UNSEEN || notice->seen.verdict == VERDICT_FLOW)) {
+	if (rule->checks_origin && !thread->is_vsyscall &&
+	    (notice->seen.verdict <= VERDICT_UNSEEN || notice->seen.verdict == VERDICT_FLOW)) {
 		if (!locate(notice))
 			return SECCOMP_FAIL(EINTR);
 		apply_origins(notice, row);
@@ -233,7 +240,8 @@ int enforce(const struct seccomp_ebpf_data *context)
 	if (process->image != IMAGE_KNOWN && !enter_image(process, &thread->notice.key))
 		return ask_about_program(process, &thread->notice);
 	heed_launcher(process, context->events & (SECCOMP_EVENT_NEW_PROCESS | SECCOMP_EVENT_EXEC));
-	pass_call_trigger(process, &thread->notice.seen.call);
+	if (!thread->is_vsyscall)
+		pass_call_trigger(process, &thread->notice.seen.call);
 	thread->notice.seen.phase = phase_of(process);
 	barrier();
 	if (thread->notice.seen.phase != NO_PHASE)

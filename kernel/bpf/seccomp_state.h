@@ -131,6 +131,7 @@ struct confined_thread {
 	struct call paid_for;
 	/* The current call, whether or not it comes to be reported. */
 	struct notice notice;
+	__u32 is_vsyscall;
 };
 
 #endif

@@ -42,6 +42,15 @@ def test_each_row_of_table_2_is_prevented(program, confined, logged, pattern, tm
     assert found == expected[pattern.kind], result.stderr
 
 
+def test_the_vsyscall_page_obeys_rules_and_opens_nothing_else(program, confined, logged):
+    binary, profile = program("vsyscall")
+    rules = (Deny("gettimeofday"), Limit("getcpu", 1))
+    result = confined(replace(profile, rules=rules), [binary, "elsewhere"])
+    printed = " ".join(result.stdout.split())
+    assert (result.returncode, printed) == (VIOLATION, "EPERM ok ok EPERM ok EPERM"), result.stderr
+    assert [call for (call,) in logged("syscall")] == [*["gettimeofday"] * 2, "getcpu", "time"]
+
+
 def test_a_call_out_of_order_fails_however_often_it_is_tried(program, confined, logged):
     binary, profile = program("sequences")
     result = confined(profile, [binary, "socket-mprotect"], answer_errno=True)
