@@ -13,7 +13,9 @@ SERVER_PACKAGES := apache2 apache2-utils bind9 bind9-dnsutils bind9-utils dnsdia
 	libmemcached-tools lighttpd lighttpd-mod-openssl lighttpd-mod-webdav memcached nginx openssl \
 	libseccomp2 postgresql python3-bpfcc redis-server unbound util-linux
 
-NATIVE := runtime/native/filter.o
+INSTALL := SYSLACE_STRICT_BUILD=1 $(VENV)/bin/pip install --quiet --editable
+# What build_native.py makes last.
+NATIVE := runtime/native/supervisor-seccomp-ebpf
 PACKAGES := analyzer cli codegen eval pipeline policy runtime tracer
 
 .PHONY: all demo reproduce test lint clean build-packages
@@ -50,14 +52,15 @@ build-packages:
 
 $(VENV)/.installed: setup.cfg setup.py $(wildcard analyzer/native/*) | build-packages
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable .
+	$(INSTALL) .
 	@touch $@
 
-$(VENV)/.deep $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
-	$(VENV)/bin/pip install --quiet --editable '.[$*]'
+$(VENV)/.deep $(VENV)/.fuzz $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
+	$(INSTALL) '.[$*]'
 	@touch $@
 
 -include kernel/vm/targets.mk
+-include tests/sanitized/targets.mk
 
 $(NATIVE): build_native.py $(wildcard kernel/bpf/* kernel/examples/*.h runtime/launcher/* runtime/supervisor/*) $(VENV)/.installed
 	$(VENV)/bin/python build_native.py

@@ -21,66 +21,104 @@ OWN_PARTS = {
 }
 # kernel/examples/seccomp_filter.h says why.
 UNPRIVILEGED = ["-mcpu=v3", "-mllvm", "-no-stack-slot-sharing"]
-FILTERS = {"seccomp": UNPRIVILEGED, "paths": UNPRIVILEGED, "lsm": [], "filter": []}
-HEADER_PACKAGES = {
-    "stdio.h": "libc6-dev",
-    "linux/seccomp.h": "linux-libc-dev",
-    "bpf/libbpf.h": "libbpf-dev",
+# By back end, its eBPF filters and their flags.
+FILTERS: dict[str, dict[str, list[str]]] = {
+    "ebpf": {"filter": [], "lsm": []},
+    "seccomp-ebpf": {"seccomp": UNPRIVILEGED, "paths": UNPRIVILEGED},
 }
+HEADER_PACKAGES = {"stdio.h": "libc6-dev", "linux/openat2.h": "linux-libc-dev"}
+# Before 1.0, libbpf's functions report errors in other ways.
+LIBBPF_CHECK = "#include <bpf/libbpf.h>\n#if LIBBPF_MAJOR_VERSION < 1\n#error\n#endif"
 
 
 class BuildError(Exception):
     pass
 
 
-def build(destination: Path, werror: bool = False) -> None:
+def warning_flags(strict: bool) -> list[str]:
+    return ["-Wall", "-Wextra", *(["-Werror"] if strict else [])]
+
+
+def build(destination: Path, strict: bool) -> None:
+    """Unless `strict`, warnings pass, and only the seccomp back end has to build.
+
+    In place of another that does not, BACKEND.missing has the cause and the remedy.
+    """
     compiler = shlex.split(os.environ.get("CC") or "cc")
     clang = shlex.split(os.environ.get("CLANG") or "clang")
-    _check_tools(compiler, clang)
+    _check_tools(compiler)
     destination.mkdir(parents=True, exist_ok=True)
-    flags = ["-O2", "-Wall", "-Wextra", *(["-Werror"] if werror else []), f"-I{BPF}"]
-    _build_supervisors([*compiler, *flags], destination)
+    flags = ["-O2", *warning_flags(strict), f"-I{BPF}"]
+    with tempfile.TemporaryDirectory() as objects:
+        _build_supervisor("seccomp", [*compiler, *flags], Path(objects), destination)
+        for backend, filters in FILTERS.items():
+            note = destination / f"{backend}.missing"
+            try:
+                _check_bpf_tools(compiler, clang)
+                _build_filters(filters, [*clang, *flags], destination)
+                _build_supervisor(backend, [*compiler, *flags], Path(objects), destination)
+            except BuildError as error:
+                if strict:
+                    raise BuildError(f"the {backend} back end cannot be built: {error}") from None
+                print(f"warning: the {backend} back end is left out: {error}", file=sys.stderr)
+                (destination / f"supervisor-{backend}").unlink(missing_ok=True)
+                note.write_text(str(error))
+            else:
+                note.unlink(missing_ok=True)
+
+
+def _build_supervisor(backend: str, compiler: list[str], folder: Path, destination: Path) -> None:
+    """The back ends share the objects in `folder`."""
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-fstack-protector-strong", f"-I{SUPERVISOR}", "-c"]
+    sources = {path.stem: path for path in [*SUPERVISOR.glob("*.c"), *LAUNCHER.glob("*.c")]}
+    names = set(sources).difference(*OWN_PARTS.values()) | OWN_PARTS[backend]
+    objects = [folder / f"{name}.o" for name in sorted(names)]
+    for output in objects:
+        if not output.exists():
+            _compile([*compiler, *flags, str(sources[output.stem])], output)
+    libraries = ["-lbpf"] if backend in FILTERS else []
+    command = [*compiler, "-Wl,-z,now", *map(str, objects), *libraries]
+    _compile(command, destination / f"supervisor-{backend}")
+
+
+def _build_filters(filters: dict[str, list[str]], clang: list[str], destination: Path) -> None:
     # -g keeps the type information that CO-RE needs.
     for_bpf = ["-target", "bpf", "-g", f"-fdebug-prefix-map={SOURCE}=.", "-c"]
     multiarch = "-idirafter/usr/include/x86_64-linux-gnu"
-    for name, own_flags in FILTERS.items():
-        source = str(BPF / f"{name}.bpf.c")
-        command = [*clang, *flags, *own_flags, *for_bpf, multiarch, source]
+    for name, flags in filters.items():
+        command = [*clang, *flags, *for_bpf, multiarch, str(BPF / f"{name}.bpf.c")]
         _compile(command, destination / f"{name}.o")
 
 
-def _build_supervisors(compiler: list[str], destination: Path) -> None:
-    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-fstack-protector-strong", f"-I{SUPERVISOR}", "-c"]
-    sources = sorted([*SUPERVISOR.glob("*.c"), *LAUNCHER.glob("*.c")])
-    shared = {source.stem for source in sources}.difference(*OWN_PARTS.values())
-    with tempfile.TemporaryDirectory() as folder:
-        for source in sources:
-            _compile([*compiler, *flags, str(source)], Path(folder, f"{source.stem}.o"))
-        for backend, own in OWN_PARTS.items():
-            objects = [os.path.join(folder, f"{name}.o") for name in sorted(shared | own)]
-            libraries = ["-lbpf"] if "ebpf_tables" in own else []
-            command = [*compiler, "-Wl,-z,now", *objects, *libraries]
-            _compile(command, destination / f"supervisor-{backend}")
-
-
-def _check_tools(compiler: list[str], clang: list[str]) -> None:
+def _check_tools(compiler: list[str]) -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise BuildError("syslace builds only on x86-64 Linux")
-    tools = {compiler[0]: "gcc", clang[0]: "clang"}
-    missing = {tool: package for tool, package in tools.items() if not shutil.which(tool)}
-    if compiler[0] not in missing:
-        missing |= {h: p for h, p in HEADER_PACKAGES.items() if not _has_header(compiler, h)}
+    missing = {compiler[0]: "gcc"}
+    if shutil.which(compiler[0]):
+        headers = HEADER_PACKAGES.items()
+        missing = {h: p for h, p in headers if not _preprocesses(compiler, f"#include <{h}>")}
     if missing:
-        raise BuildError(
-            f"syslace cannot be built without {', '.join(missing)}; "
-            f"on Debian, run: apt-get install {' '.join(missing.values())}"
-        )
+        raise BuildError(f"syslace cannot be built without {_with_remedy(missing)}")
 
 
-def _has_header(compiler: list[str], header: str) -> bool:
-    program = f"#include <{header}>\n".encode()
-    probe = subprocess.run([*compiler, "-E", "-xc", "-"], input=program, capture_output=True)
-    return probe.returncode == 0
+def _check_bpf_tools(compiler: list[str], clang: list[str]) -> None:
+    missing = {} if shutil.which(clang[0]) else {clang[0]: "clang"}
+    if not _preprocesses(compiler, LIBBPF_CHECK):
+        missing["the headers of libbpf 1.0 or later"] = "libbpf-dev"
+    if missing:
+        raise BuildError(f"it needs {_with_remedy(missing)}")
+
+
+def _with_remedy(packages: dict[str, str]) -> str:
+    return (
+        f"{' and '.join(packages)}; on Debian 12 or later, run: "
+        f"apt-get install {' '.join(packages.values())}"
+    )
+
+
+def _preprocesses(compiler: list[str], program: str) -> bool:
+    command = [*compiler, "-E", "-xc", "-"]
+    return not subprocess.run(command, input=program, capture_output=True, text=True).returncode
 
 
 def _compile(command: list[str], output: Path) -> None:
@@ -88,13 +126,14 @@ def _compile(command: list[str], output: Path) -> None:
     draft = output.with_name(f".{output.name}.new")
     if subprocess.run([*command, "-o", str(draft)]).returncode:
         raise BuildError(
-            f"compiling {output.name} failed; on Debian, run: apt-get install gcc clang libbpf-dev"
+            f"{command[0]} failed to build {output.name}; read its messages, which pip shows with "
+            "--verbose, and compare your versions with docs/requirements.md"
         )
     draft.replace(output)
 
 
 if __name__ == "__main__":
     try:
-        build(SOURCE / "runtime" / "native", werror=True)
+        build(SOURCE / "runtime" / "native", strict=True)
     except BuildError as error:
         sys.exit(f"error: {error}")

@@ -1,5 +1,6 @@
 """Adds the compiled parts to the build. Everything else is in setup.cfg."""
 
+import os
 import runpy
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from setuptools.command.build_py import build_py
 
 HERE = Path(__file__).resolve().parent
 native = runpy.run_path(str(HERE / "build_native.py"))
+# The Makefile sets it. A user's install must outlast new compilers, and can do without eBPF.
+STRICT = bool(os.environ.get("SYSLACE_STRICT_BUILD"))
 
 
 class BuildWithNative(build_py):
@@ -16,7 +19,7 @@ class BuildWithNative(build_py):
         super().run()
         package = HERE if self.editable_mode else Path(self.build_lib, "syslace")
         try:
-            native["build"](package / "runtime" / "native")
+            native["build"](package / "runtime" / "native", STRICT)
         except native["BuildError"] as error:
             raise SystemExit(f"error: {error}") from None
 
@@ -40,7 +43,11 @@ setup(
             "syslace.analyzer._native",
             sources=in_analyzer("*.c"),
             depends=in_analyzer("*.h"),
-            extra_compile_args=["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"],
+            extra_compile_args=[
+                "-std=gnu11",
+                "-fvisibility=hidden",
+                *native["warning_flags"](STRICT),
+            ],
             py_limited_api=True,
         )
     ],

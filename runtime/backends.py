@@ -32,9 +32,9 @@ def choose_backend(
 ) -> str:
     path_rule = next(filter(has_path, rules), None)
     if requested == "auto":
-        if has_own_filter or (_has_seccomp_ebpf() and (path_rule or rules_fit(rules))):
+        if has_own_filter or (_is_usable(SECCOMP_EBPF) and (path_rule or rules_fit(rules))):
             return SECCOMP_EBPF
-        requested = EBPF if "flow" in required and os.geteuid() == 0 else SECCOMP
+        requested = EBPF if "flow" in required and _is_usable(EBPF) else SECCOMP
     if requested != SECCOMP_EBPF and has_own_filter:
         raise SyslaceError(f"--filter needs the seccomp-ebpf back end; drop --backend {requested}")
     if requested != SECCOMP_EBPF and path_rule:
@@ -47,6 +47,11 @@ def choose_backend(
 
 def find_supervisor(backend: str) -> str:
     supervisor = NATIVE / f"supervisor-{backend}"
+    if (note := NATIVE / f"{backend}.missing").exists():
+        raise SyslaceError(
+            f"syslace was installed without the {backend} back end: {note.read_text()}; "
+            "then repeat the pip install with --force-reinstall --no-cache-dir"
+        )
     if not os.access(supervisor, os.X_OK):
         raise SyslaceError(f"{supervisor} is missing; reinstall syslace, or run make in a checkout")
     if backend == EBPF:
@@ -67,9 +72,9 @@ def _check_ebpf() -> None:
     _check_libbpf(EBPF)
 
 
-def _has_seccomp_ebpf() -> bool:
+def _is_usable(backend: str) -> bool:
     try:
-        _check_seccomp_ebpf()
+        find_supervisor(backend)
     except SyslaceError:
         return False
     return True

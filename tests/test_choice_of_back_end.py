@@ -53,7 +53,7 @@ def denials(count):
     ids=["64 rules", "65 rules", "5 limits", "17 partners"],
 )
 def test_auto_takes_the_patched_kernel_unless_the_rules_do_not_fit(rules, chosen, monkeypatch):
-    monkeypatch.setattr(backends, "_has_seccomp_ebpf", lambda: True)
+    monkeypatch.setattr(backends, "_is_usable", lambda _: True)
     assert backends.choose_backend("auto", (), rules, has_own_filter=False) == chosen
 
 

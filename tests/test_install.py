@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import REPOSITORY, execute, succeed
+from support import FAILED, REPOSITORY, assert_one_line_error, execute, succeed
 
 NOBODY = 65534
 
@@ -33,9 +33,50 @@ def clone(open_folder):
 
 @pytest.fixture(scope="module")
 def venv(open_folder):
-    """Shared by both ways to install, since the dependencies take most of the time."""
+    """Shared by all ways to install, since the dependencies take most of the time."""
     succeed("/usr/bin/python3", "-m", "venv", open_folder / "venv", umask=0o022)
     return open_folder / "venv"
+
+
+@pytest.fixture
+def poor_tools(tmp_path):
+    """An environment with no clang, an old libbpf, and a compiler that warns of every file."""
+    (tmp_path / "bpf").mkdir()
+    (tmp_path / "bpf" / "libbpf.h").write_text("#define LIBBPF_MAJOR_VERSION 0\n")
+    (tmp_path / "new.h").write_text("#warning of a newer compiler\n")
+    return {**os.environ, "CLANG": "no-clang", "CC": f"cc -I{tmp_path} -include {tmp_path}/new.h"}
+
+
+# First, since the tests below keep a full install in the same venv.
+def test_seccomp_installs_with_poor_tools(clone, venv, poor_tools, program):
+    pip, command = venv / "bin" / "pip", venv / "bin" / "syslace"
+    succeed(
+        pip,
+        "install",
+        "--no-compile",
+        f"git+file://{clone}",
+        env=poor_tools,
+        umask=0o022,
+        timeout=400,
+    )
+    try:
+        binary, profile = program("threads.c")
+        report = succeed(command, "doctor").stdout.splitlines()
+        flow = succeed(command, "run", profile, "--require", "flow", "--", binary)
+        refusal = execute(command, "run", profile, "--backend", "ebpf", "--", binary)
+    finally:
+        succeed(pip, "uninstall", "--yes", "syslace")
+    lack = ("no-clang and the headers of libbpf 1.0", "apt-get install clang libbpf-dev")
+    assert "back end seccomp      works" in report
+    assert sum(all(words in line for words in lack) for line in report) == 2
+    assert "ebpf" not in flow.stderr
+    assert_one_line_error(refusal, *lack, status=FAILED)
+
+
+def test_make_takes_no_warning(clone, poor_tools):
+    result = execute(sys.executable, clone / "build_native.py", env=poor_tools)
+    assert result.returncode == 1
+    assert "-Werror" in result.stderr
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
@@ -75,7 +116,7 @@ def test_the_installed_back_ends_work(installed, backend):
 
 @pytest.mark.parametrize(
     ("variable", "value", "package"),
-    [("CC", "no-cc", "gcc"), ("CLANG", "no-clang", "clang"), ("CC", "cc -nostdinc", "libbpf-dev")],
+    [("CC", "no-cc", "gcc"), ("CC", "cc -nostdinc", "libc6-dev")],
 )
 def test_a_missing_tool_is_reported_with_its_package(clone, variable, value, package):
     command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", clone / "dist", clone]
