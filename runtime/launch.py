@@ -1,5 +1,6 @@
 """Checks that a command may run under a profile, and hands it to the supervisor."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -70,7 +71,11 @@ def supervisor_command(
 ) -> tuple[list[str], int]:
     """The supervisor's arguments, and the descriptor of the plan that it must inherit."""
     path = find_command(command[0])
-    plan = os.memfd_create("syslace-plan", 0)
+    # A Python that was built for an old C library, as conda's is, has no os.memfd_create.
+    plan = ctypes.CDLL(None, use_errno=True).memfd_create(b"syslace-plan", 0)
+    if plan < 0:
+        cause = os.strerror(ctypes.get_errno())
+        raise SyslaceError(f"cannot hand over the policy: {cause}; raise the limit on open files")
     with open(plan, "wb", closefd=False) as stream:
         stream.write(pack_plan(profile, filters, options, str(NATIVE)))
     return [supervisor, str(plan), path, *command], plan

@@ -1,6 +1,7 @@
 """The supervisor does without what an older kernel, gVisor or a container's filter refuses it."""
 
 import re
+import sys
 
 import pytest
 
@@ -28,3 +29,9 @@ def test_the_filters_go_in_without_spec_allow(lesser, rules, ours, tmp_path):
     options = ["--rules", tmp_path / "rules"] if rules else []
     profile = generate("/usr/bin/cat", tmp_path / "p.json", *options)
     assert filters(SYSLACE, "run", profile, "--") == filters() + ours
+
+
+def test_a_python_without_memfd_create(program):
+    binary, profile = program("quiet_child.c")
+    script = "import os; del os.memfd_create; from syslace.cli.main import main; exit(main())"
+    succeed(sys.executable, "-c", script, "run", profile, "--", binary)

@@ -38,7 +38,8 @@ def guarding() -> Iterator[Callable[[Iterable[int]], None]]:
 
 def _kill_at_end_of_input() -> None:
     ids: set[int] = set()
-    # A descriptor stays with its process, however long syslace was suspended before it died.
+    # A descriptor stays with its process, however long syslace was suspended before it died. It is
+    # no pidfd, which some builds of Python lack and some sandboxes refuse.
     handles: dict[int, int] = {}
     for line in (line for line in sys.stdin if line.endswith("\n")):
         ids = set(map(int, line.split()))
@@ -46,11 +47,12 @@ def _kill_at_end_of_input() -> None:
             os.close(handles.pop(pid))
         for pid in ids - handles.keys():
             with contextlib.suppress(OSError):
-                handles[pid] = os.pidfd_open(pid)
+                handles[pid] = os.open(f"/proc/{pid}", os.O_DIRECTORY)
     for target in ids:
         with contextlib.suppress(OSError):
             if target in handles:
-                signal.pidfd_send_signal(handles[target], signal.SIGKILL)
+                os.stat("stat", dir_fd=handles[target])
+                os.kill(target, signal.SIGKILL)
             elif target < 0:
                 os.killpg(-target, signal.SIGKILL)
 

@@ -52,7 +52,7 @@ static int locate_as(const struct task *task, const char *name)
 
 	snprintf(link, sizeof(link), "/proc/%d/%s", task->tid, name[0] == '/' ? "root" : "cwd");
 	start = open(link, O_PATH | O_CLOEXEC);
-	fd = syscall(SYS_openat2, start, name, &how, sizeof(how));
+	fd = syscall(__NR_openat2, start, name, &how, sizeof(how));
 	close(start);
 	return fd;
 }

@@ -35,7 +35,7 @@ static __u64 timeout_at(const struct task *task, __u64 address)
 static __u64 timeout_of_socket(const struct task *task, int fd, int option)
 {
 	int owner = syscall(SYS_pidfd_open, task->process->pid, 0);
-	int copy = syscall(SYS_pidfd_getfd, owner, fd, 0);
+	int copy = syscall(__NR_pidfd_getfd, owner, fd, 0);
 	struct timeval timeout = {};
 	socklen_t size = sizeof(timeout);
 
