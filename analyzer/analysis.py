@@ -84,6 +84,16 @@ class Analysis:
                 return block
         return None
 
+    @property
+    def may_preload_children(self) -> bool:
+        """Whether the executable can exec, and its own code names LD_PRELOAD."""
+        program = self.linked.executable
+        return (
+            self.loader is not None
+            and any(EXEC & site.calls.keys() for site in self.sites)
+            and any(text in ("LD_PRELOAD", "LD_PRELOAD=") for text in self.reach.strings(program))
+        )
+
     def names(self, module: Module) -> Names:
         if module not in self._names:
             self._names[module] = Names(module.linkage, self.root)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from syslace.analyzer.linked import Target
 from syslace.analyzer.reach import NO_TAKER
 from syslace.analyzer.values import Finding, Values
 from syslace.analyzer.x86_effects import CALL_ARGUMENTS
@@ -28,10 +27,8 @@ def passed_to_dlopen(values: Values) -> list[Finding]:
 
 def string_of(finding: Finding) -> str:
     """The constant string that the value points to, or the empty string."""
-    if isinstance(finding.value, Target):
-        return finding.value.module.elf.constant_string(finding.value.address)
-    elf = finding.module.elf
-    return elf.constant_string(finding.value) if finding.value and elf.position_dependent else ""
+    target = finding.target
+    return target.module.elf.constant_string(target.address) if target else ""
 
 
 def _static_dlopen(values: Values) -> set[int]:

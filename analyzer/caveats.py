@@ -92,6 +92,13 @@ def _about_loading(analysis: Analysis) -> Iterator[Caveat]:
             "if the configuration loads plug-ins, give each with --library or trace a run",
             settled_by_trace=True,
         )
+    if analysis.may_preload_children:
+        yield Caveat(
+            f"{program} sets LD_PRELOAD only to libraries that the profile lists.",
+            f"{program} may set LD_PRELOAD for the programs that it starts; "
+            "if it does, trace a run, which shows the libraries",
+            settled_by_trace=True,
+        )
     if plugins.lookups.blind:
         where = _places(analysis, plugins.lookups.blind)
         yield Caveat(f"The dlsym at {where} asks for a plug-in's export or a name in its own file.")

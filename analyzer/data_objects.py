@@ -27,7 +27,7 @@ class DataObjects:
         self._look_ahead = 0 if split_at_references else LARGEST_BIAS
         cuts = {edge for extent in named for edge in extent}
         if split_at_references:
-            # A load or a store may be of any field, so only an address that is taken can be a start.
+            # A load or a store may be of any field. Only an address that is taken can be a start.
             references = zip(code.references, code.reference_widths, strict=True)
             targets = {address for address, width in references if not width}
             targets.update(p.addend for p in linkage.pointers.values() if p.symbol is None)

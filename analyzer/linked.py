@@ -156,7 +156,7 @@ class Linked:
 
     def is_stub(self, block: int) -> bool:
         """Whether the block does nothing but jump through the GOT."""
-        return self.kinds[block] == code.JUMP and len(self.instructions_of(block)[0]) <= 11
+        return self.kinds[block] == code.JUMP and len(self.instructions_of(block)[0]) <= 12
 
     def sole_callee(self, call: int) -> int | None:
         """The one function that a call leads to, past any stub."""

@@ -10,6 +10,7 @@ from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.reach import Reach
 from syslace.analyzer.wrappers import IndirectCallers
 from syslace.analyzer.x86_effects import (
+    ALL_CALL_ARGUMENTS,
     CALL_RESULTS,
     CONSTANT,
     IMAGE,
@@ -24,6 +25,9 @@ __all__ = ["Finding", "Values"]
 
 _MAX_STEPS, _QUICK_STEPS = 200_000, 8
 _MAX_VISITS = 24
+_SMALL_FUNCTION = 32
+# With -pg, each function begins by calling one of these, which saves its arguments.
+_PROFILING_HOOKS = ("mcount", "_mcount", "__fentry__")
 
 
 class Finding(NamedTuple):
@@ -41,6 +45,13 @@ class Finding(NamedTuple):
     carrier: Value
     guessed: bool
     result_of: int | None
+
+    @property
+    def target(self) -> Target | None:
+        """What the value points to. In a position-dependent file, a number may be an address."""
+        if isinstance(self.value, int):
+            return Target(self.module, self.value) if self.module.elf.position_dependent else None
+        return self.value
 
 
 class _State(NamedTuple):
@@ -89,8 +100,7 @@ class Values:
         return bool(self._operand_of(call, _QUICK_STEPS))
 
     def _targets_of(self, call: int) -> set[int]:
-        targets = (finding.value for finding in self._operand_of(call, _MAX_STEPS))
-        blocks = (target.block for target in targets if isinstance(target, Target))
+        blocks = (f.target.block for f in self._operand_of(call, _MAX_STEPS) if f.target)
         return {block for block in blocks if block is not None}
 
     def _operand_of(self, call: int, steps: int) -> set[Finding]:
@@ -206,9 +216,12 @@ class _Query:
         predecessors = self.reach.predecessors[block]
         for predecessor in predecessors:
             kind = self.linked.kinds[predecessor]
-            if kind in code.CALLS and value.base not in KEPT_BY_CALLS:
+            if kind in code.CALLS and not self._keeps(predecessor, value.base):
                 is_result = value == in_register(CALL_RESULTS[0])
                 self._found(state, None, predecessor if is_result else None)
+                # Code that reads any other register after a call may know that it is left alone.
+                if self.through_memory and not is_result and not self.linked.has_go:
+                    yield state._replace(block=predecessor)
             elif kind in (code.SYSCALL, code.FOREIGN_CALL) and value.base in LOST_IN_SYSCALLS:
                 self._found(state, None)
             elif (known := self._known_on_edge(predecessor, block, value)) is not None:
@@ -238,6 +251,24 @@ class _Query:
             or (block in self.reach.assumed and not self.through_memory)
         ):
             self._found(state, None)
+
+    def _keeps(self, call: int, register: int) -> bool:
+        """Whether the call is known to leave the register as it was."""
+        if register in KEPT_BY_CALLS:
+            return True
+        linked, callee = self.linked, self.linked.sole_callee(call)
+        if callee is None:
+            return False
+        if callee in linked.module_of(callee).exported_blocks(_PROFILING_HOOKS):
+            return register in ALL_CALL_ARGUMENTS
+        # GCC keeps values in the registers that it sees a leaf function leave alone.
+        blocks, held = linked.function_blocks(callee), in_register(register)
+        return len(blocks) <= _SMALL_FUNCTION and all(
+            linked.kinds[block] in (code.PLAIN, code.RETURN)
+            and all(later in blocks for later in linked.successors[block])
+            and self.facts.effects(block).evaluate(held) == {held}
+            for block in blocks
+        )
 
     def _known_on_edge(self, source: int, block: int, value: Value) -> int | None:
         """Compilers do not load a constant that a comparison has just shown a register to hold."""

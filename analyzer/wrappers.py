@@ -42,12 +42,25 @@ class IndirectCallers:
         """None stands for callers that cannot be found."""
         for taker in set(self._reach.taken[wrapper]):
             if taker == NO_TAKER:
-                yield from self._guess(self._linked.module_of(wrapper), value)
+                for module in self._holders(wrapper):
+                    yield from self._guess(module, value)
             elif passings := self._through_register(taker, wrapper, value):
                 yield from passings
             elif not self._only_compares(taker, wrapper):
                 module = self._linked.module_of(taker)
                 yield from self._with_record(taker, value) or self._guess(module, value)
+
+    def _holders(self, wrapper: int) -> Iterator[Module]:
+        """The wrapper's own file, and the others whose reachable data holds its address."""
+        home = self._linked.module_of(wrapper)
+        yield home
+        address = home.code.starts[wrapper - home.base]
+        names = {s.name for s in home.linkage.symbols if s.defined and s.address == address}
+        for module, slots in self._reach.used_slots.items():
+            if module is not home and not names.isdisjoint(module.linkage.imports):
+                symbols = (module.linkage.pointers[slot].symbol for slot in slots)
+                if any(symbol and symbol.name in names for symbol in symbols):
+                    yield module
 
     def _through_register(self, taker: int, wrapper: int, value: Value) -> list[Passing]:
         """Rust loads `syscall` from the GOT once, and then calls the register."""
@@ -75,9 +88,13 @@ class IndirectCallers:
         ]
 
     def _guess(self, module: Module, value: Value) -> Iterator[Passing | None]:
-        """A small library whose indirect calls pass constants (libcap) is taken at its word."""
+        """A small library whose indirect calls pass constants (libcap) is taken at its word.
+
+        In the large code model every call is indirect, so there the size does not count.
+        """
         calls = [block for block in module.blocks if self._linked.kinds[block] in code.INDIRECT]
-        if len(calls) > _SMALL_MODULE_CALLS or value.loads:
+        is_large_model = not module.linkage.got.isdisjoint(module.code.held)
+        if (len(calls) > _SMALL_MODULE_CALLS and not is_large_model) or value.loads:
             calls = []
         passed = (each for call in calls for each in self._facts.effects(call).evaluate(value))
         has_constants = any(each and each.base == CONSTANT for each in passed)

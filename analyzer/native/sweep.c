@@ -39,7 +39,10 @@ static void add_block(struct sweep *sweep, uint64_t start)
 		note_entry(sweep, block.target);
 	else if (block.kind == JUMP && is_plt_stub(sweep, start))
 		MARKS(sweep, start) |= ENTRY;
-	else if (block.kind == JUMP_INDIRECT)
+	else if (block.kind != JUMP && block.target != NO_TARGET)
+		/* The inner part of a thunk. */
+		PUSH(sweep->pending, block.target);
+	if (block.kind == JUMP_INDIRECT)
 		PUSH(sweep->open_jumps, start);
 	for (size_t i = 0; i < block.references.count; i++) {
 		uint64_t address = sweep->references.items[block.references.first + i];

@@ -105,10 +105,18 @@ static int access_width(const struct instruction *instruction)
 	return opcode < MAP_0F || (opcode & ~0xf) == MAP_0F + 0x40 ? 8 : WIDEST_ACCESS;
 }
 
+static bool is_comparison(const struct instruction *instruction)
+{
+	int opcode = instruction->opcode;
+
+	return opcode == 0x39 || opcode == 0x3b || ((opcode & ~2) == 0x81 && (instruction->reg & 7) == 7);
+}
+
 static void note_references(struct sweep *sweep, struct block *block, const struct instruction *at)
 {
 	if (at->ip_relative) {
-		if (at->opcode == OPCODE_LEA || !is_code(sweep, at->memory))
+		/* A pointer that is only compared goes nowhere. */
+		if (at->opcode == OPCODE_LEA || !(is_code(sweep, at->memory) || is_comparison(at)))
 			add_reference(sweep, block, at->memory, access_width(at));
 	} else if (in_image(sweep, at->memory) && at->memory) {
 		add_reference(sweep, block, at->memory, 0);
@@ -117,38 +125,73 @@ static void note_references(struct sweep *sweep, struct block *block, const stru
 		add_reference(sweep, block, at->immediate, 0);
 }
 
-static bool is_retpoline(const struct sweep *sweep, uint64_t address)
+/* Whether the code overwrites its return address and returns: mov %reg,(%rsp); ret. */
+static bool returns_to_register(const struct sweep *sweep, uint64_t address)
 {
 	struct instruction first = decode(sweep, address);
 	const uint8_t *bytes = sweep->layout->text.items + (address - sweep->low);
 
-	/* mov %reg,(%rsp); ret */
 	return first.opcode == 0x89 && first.wide && first.end == address + 4 &&
 	       (bytes[2] & 0xc7) == 4 && has_bytes(sweep, address + 3, "\x24\xc3");
+}
+
+/* The register that a direct call or jump leads to by way of a retpoline, or NO_REGISTER. */
+static int retpoline_register(const struct sweep *sweep, const struct instruction *branch)
+{
+	struct instruction call = *branch;
+
+	if (branch->flow == FLOW_JUMP && is_code(sweep, branch->target))
+		call = decode(sweep, branch->target);
+	if (call.flow != FLOW_CALL || !is_code(sweep, call.target) || !returns_to_register(sweep, call.target))
+		return NO_REGISTER;
+	return decode(sweep, call.target).reg;
+}
+
+static bool is_got_slot(const struct sweep *sweep, const struct instruction *at)
+{
+	const address_vector *got = &sweep->layout->got;
+	size_t count = at->ip_relative ? COUNT_UP_TO(*got, at->memory) : 0;
+
+	return count && got->items[count - 1] == at->memory;
+}
+
+/* A retpoline is an indirect jump, or a PLT entry if it follows a load from the GOT. */
+static bool finish_retpoline(struct sweep *sweep, struct block *block, const struct instruction *last)
+{
+	int through = retpoline_register(sweep, last);
+
+	if (through == NO_REGISTER)
+		return false;
+	struct instruction first = decode(sweep, block->start);
+
+	if (first.opcode == 0x8b && first.reg == through && first.end == last->address && is_got_slot(sweep, &first)) {
+		block->kind = JUMP;
+		block->target = first.memory;
+		/* The function is called, and its address is not kept. */
+		sweep->references.count -= block->references.count;
+		sweep->reference_widths.count -= block->references.count;
+		block->references.count = 0;
+	} else {
+		block->kind = JUMP_INDIRECT;
+		block->target = last->target;
+	}
+	return true;
 }
 
 static void finish_call(struct sweep *sweep, struct block *block, uint64_t target)
 {
 	if (!is_code(sweep, target))
 		return;
-	if (is_retpoline(sweep, target)) {
-		block->kind = JUMP_INDIRECT;
-	} else if (has_bytes(sweep, target, "\x48\x8d\x64\x24\x08\xc3")) {
-		/* A return thunk. */
-		block->kind = RETURN;
-	} else {
-		block->kind = CALL;
-		block->target = target;
-	}
+	/* A return thunk drops the address that the call pushed. */
+	block->kind = has_bytes(sweep, target, "\x48\x8d\x64\x24\x08\xc3") ? RETURN : CALL;
+	block->target = target;
 }
 
 static void finish_indirect(struct sweep *sweep, struct block *block, const struct instruction *at)
 {
-	const address_vector *got = &sweep->layout->got;
-	size_t count = at->ip_relative ? COUNT_UP_TO(*got, at->memory) : 0;
 	bool calls = at->flow == FLOW_CALL_INDIRECT;
 
-	if (count && got->items[count - 1] == at->memory) {
+	if (is_got_slot(sweep, at)) {
 		block->kind = calls ? CALL : JUMP;
 		block->target = at->memory;
 	} else {
@@ -162,6 +205,8 @@ static bool finish(struct sweep *sweep, struct block *block, const struct instru
 {
 	const struct pair *function;
 
+	if (finish_retpoline(sweep, block, last))
+		return false;
 	switch (last->flow) {
 	case FLOW_NEXT:
 		return true;
