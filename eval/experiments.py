@@ -39,7 +39,10 @@ EXPERIMENTS = OF_THE_PAPER | {
     "tracers": "each tracer's slowdown, and its memory at ten times the length",
     "tightness": "calls allowed and the time to find them, beside the peers' figures",
     "cost": "what a policy adds to getppid while serving, and to start-up",
+    "oracle": "whether real runs enter only the code that analysis holds reachable",
 }
+# The modules that are not named after their experiment. `servers` has the servers' definitions.
+_MODULES = {"servers": "figure5", "oracle": "oracle.experiment"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Settings:
     quick: bool
     profile: Path | None = None
     guest: str | None = None
+    # For `oracle`: trees that each hold another glibc to build against.
+    sysroots: tuple[Path, ...] = ()
 
     @property
     def rounds(self) -> int:
@@ -110,8 +115,7 @@ def rebuild(name: str, folder: Path) -> Report:
 
 
 def _module(name: str) -> ModuleType:
-    # `syslace.eval.servers` has the servers' definitions.
-    return import_module(f"syslace.eval.{'figure5' if name == 'servers' else name}")
+    return import_module(f"syslace.eval.{_MODULES.get(name, name)}")
 
 
 def _finish(name: str, report: Report, folder: Path) -> Report:

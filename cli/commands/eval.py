@@ -24,6 +24,13 @@ def define(parser: ArgumentParser) -> None:
         help="repeatable; the default is all of %(choices)s",
     )
     option("--profile", metavar="FILE", type=Path, help="for servers: measure under this profile")
+    option(
+        "--sysroot",
+        metavar="DIR",
+        type=Path,
+        action="append",
+        help="for oracle: also build against the glibc in DIR/lib64; repeatable",
+    )
     option("--quick", action="store_true", help="fewer and shorter runs")
     option(
         "--guest",
@@ -38,8 +45,11 @@ def execute(arguments: Namespace) -> int:
     servers = tuple(dict.fromkeys(arguments.server or NAMES))
     if arguments.profile and (arguments.experiment != "servers" or len(servers) > 1):
         raise UsageError("--profile needs 'eval servers --server NAME', with the profile's server")
+    if arguments.sysroot and arguments.experiment != "oracle":
+        raise UsageError("--sysroot needs 'eval oracle'; drop it")
     guest = arguments.guest or (None if arguments.quick else FLAVOURS[0])
-    settings = Settings(servers, Path(arguments.output), arguments.quick, arguments.profile, guest)
+    output, sysroots = Path(arguments.output), tuple(arguments.sysroot or ())
+    settings = Settings(servers, output, arguments.quick, arguments.profile, guest, sysroots)
     experiments.prepare(settings)
     perform = partial(_perform, settings, arguments.rebuild)
     if arguments.experiment != "all":

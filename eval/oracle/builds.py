@@ -1,0 +1,172 @@
+"""The same few programs, built by each compiler and linker at hand, in each way that they offer."""
+
+import itertools
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from syslace.eval.site import Failure, last_line, tool_environment
+
+__all__ = ["PROGRAMS", "Build", "builds", "make"]
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+_SOURCES = {"C": "idioms.c", "C++": "idioms.cc", "Rust": "idioms.rs", "Go": "idioms.go"}
+_COMPILERS = {"gcc": "C", "clang": "C", "musl-gcc": "C", "g++": "C++", "clang++": "C++"}
+_LINKERS = ("bfd", "gold", "lld", "mold")
+_LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
+_SHARED = "shared"
+_FORMS = {
+    "PIE": "-fPIE -pie",
+    "non-PIE": "-fno-pie -no-pie",
+    "static": "-fno-pie -static",
+    "static PIE": "-fPIE -static-pie",
+    _SHARED: "-fPIC -shared",
+}
+_GO_FORMS = {
+    "PIE": "go build -buildmode=pie",
+    "non-PIE": "go build",
+    "static": "CGO_ENABLED=0 go build",
+    _SHARED: "go build -buildmode=c-shared",
+}
+_RUST_FORMS = {
+    "PIE": "",
+    "non-PIE": "-Crelocation-model=static",
+    "static": "-Ctarget-feature=+crt-static",
+    _SHARED: "--crate-type=cdylib",
+}
+# Options that change how code is reached, by the compilers that have them.
+_OPTIONS = {
+    "gcc clang musl-gcc": ["-fno-asynchronous-unwind-tables -fno-unwind-tables"],
+    "gcc clang g++ clang++": [
+        "-mcmodel=large",
+        "-mcmodel=medium",
+        "-pg",
+        "--coverage",
+        "-fno-plt -Wl,-z,now",
+        "-fcf-protection -Wl,-z,ibtplt",
+        "-fpatchable-function-entry=7,3",
+        "-fstack-protector-all -fstack-clash-protection -D_FORTIFY_SOURCE=2",
+        "-Wl,-z,pack-relative-relocs",
+        "-Wl,-z,mark-plt",
+        "-Wl,-z,noseparate-code",
+        "-fuse-ld=lld -Wl,-z,retpolineplt",
+        "-fuse-ld=lld -Wl,-z,retpolineplt,-z,now",
+        "-fuse-ld=lld -ffunction-sections -Wl,--icf=all,--gc-sections,--no-rosegment",
+    ],
+    "gcc g++": [
+        "-flto",
+        "-mtls-dialect=gnu2",
+        "-pg -mfentry",
+        "-mindirect-branch=thunk -mfunction-return=thunk -fcf-protection=none",
+    ],
+    "clang clang++": [
+        "-fuse-ld=lld -flto",
+        "-mretpoline",
+        "-fbasic-block-sections=all -DBLOCKS_APART",
+        "-fuse-ld=lld -flto -fvisibility=protected -fsanitize=cfi-icall -fno-sanitize-ignorelist",
+    ],
+    "clang++": ["-fuse-ld=lld -fexperimental-relative-c++-abi-vtables -DONLY_OWN_CLASSES"],
+    "g++ clang++": ["-static-libstdc++ -static-libgcc"],
+}
+
+
+class Build(NamedTuple):
+    """`command` lacks only its files. `linking` is for a shared library's executable."""
+
+    language: str
+    form: str
+    command: str
+    c_library: str = "glibc"
+    linking: str = "gcc"
+
+    def __str__(self) -> str:
+        return " ".join(self.command.split())
+
+
+def builds(sysroots: Sequence[Path] = ()) -> list[Build]:
+    """Those whose compiler is installed. Each of `sysroots` holds another glibc."""
+    found = [*_plain(), *_with_options(), *_rust(), *_go()]
+    found += [build for sysroot in sysroots for build in _against(sysroot.absolute())]
+    path = tool_environment()["PATH"]
+    compilers = ((b, next(w for w in b.command.split() if "=" not in w)) for b in found)
+    return [build for build, compiler in compilers if shutil.which(compiler, path=path)]
+
+
+def _c(compiler: str, form: str, options: str) -> Build:
+    command = f"{compiler} {options} {_FORMS[form]} -pthread -D_GNU_SOURCE"
+    command += " -std=gnu++17" * (_COMPILERS[compiler] == "C++")
+    if compiler == "musl-gcc":
+        return Build("C", form, command, "musl", compiler)
+    return Build(_COMPILERS[compiler], form, command, linking=f"{compiler} {options}")
+
+
+def _plain() -> Iterator[Build]:
+    """Each form by each compiler and linker. Over the forms, each pair gets every level."""
+    levels = itertools.cycle(_LEVELS)
+    for compiler, form, linker in itertools.product(_COMPILERS, _FORMS, _LINKERS):
+        yield _c(compiler, form, f"{next(levels)} -fuse-ld={linker}")
+
+
+def _with_options() -> Iterator[Build]:
+    forms = ("PIE", "non-PIE", _SHARED)
+    in_turn = itertools.cycle(forms)
+    for compilers, choices in _OPTIONS.items():
+        for compiler, options in itertools.product(compilers.split(), choices):
+            # C++ is slow to build, and has the same code generator behind it.
+            for form in forms if _COMPILERS[compiler] == "C" else [next(in_turn)]:
+                yield _c(compiler, form, f"-O2 {options}")
+
+
+def _rust() -> Iterator[Build]:
+    for form, option in _RUST_FORMS.items():
+        for level, linker in zip(("0", "2", "3 -Clto", "z"), _LINKERS, strict=True):
+            choices = f"-Copt-level={level} -Clink-arg=-fuse-ld={linker} {option}"
+            yield Build("Rust", form, f"rustc --edition=2021 {choices}")
+
+
+def _go() -> Iterator[Build]:
+    for form, command in _GO_FORMS.items():
+        for option in ("", "-gcflags='-N -l'", "-ldflags=-linkmode=external"):
+            yield Build("Go", form, f"{command} {option}")
+
+
+def _against(sysroot: Path) -> Iterator[Build]:
+    libraries = sysroot / "lib64"
+    # Debian's compilers look in its own multiarch folders, whatever the sysroot.
+    options = f"--sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{libraries}"
+    loader = f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2,-rpath,{libraries}"
+    for (compiler, level), form in itertools.product([("gcc", "-O2"), ("clang", "-O1")], _FORMS):
+        linking = "" if "static" in form else f"{loader},--disable-new-dtags"
+        yield _c(compiler, form, f"{level} {options} {linking}")._replace(c_library=sysroot.name)
+
+
+def make(build: Build, folder: Path) -> Path:
+    """Return the executable. Its symbols move to a debug file, which the sweep never reads."""
+    sources = [_SOURCES[build.language]]
+    output = "libidioms.so" if build.form == _SHARED else "program"
+    if build.language == "Go" and build.form == _SHARED:
+        sources.append("exported.go")
+    elif build.language in ("C", "C++") and build.form != _SHARED:
+        sources.append("main.c")
+    shutil.copytree(PROGRAMS, folder, dirs_exist_ok=True)
+    steps = [f"{build.command} -o {output} {' '.join(sources)}"]
+    if build.form == _SHARED:
+        steps.append(f"{build.linking} -o program main.c -L. -lidioms -Wl,-rpath,'$ORIGIN'")
+    steps += [
+        f"objcopy --only-keep-debug {output} symbols",
+        f"objcopy --strip-all --add-gnu-debuglink=symbols {output}",
+        "./program",
+    ]
+    made = subprocess.run(
+        ["sh", "-ec", "\n".join(steps)],
+        cwd=folder,
+        env=tool_environment(),
+        capture_output=True,
+        errors="replace",
+    )
+    if made.returncode:
+        raise Failure(last_line(made.stderr) or f"it exits with status {made.returncode}")
+    return folder / "program"

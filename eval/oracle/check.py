@@ -1,0 +1,148 @@
+"""Holds the analysis of one workload's programs against three runs of it.
+
+The first run records the functions that are entered, with no help from analysis. In the second, all
+code that analysis rules out of a phase is int3. The third is under the profile.
+"""
+
+import os
+import pickle
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+from syslace.analyzer.analysis import Analysis
+from syslace.analyzer.continuation import Scope
+from syslace.eval.oracle.plan import Plan, Record, Stage
+from syslace.eval.oracle.traps import unreachable_code
+from syslace.eval.product import SYSLACE, read_log
+from syslace.eval.site import Failure
+from syslace.pipeline.assembly import assemble
+from syslace.pipeline.triggers import scopes_after
+from syslace.policy.profile import SERVING, Profile, Program, Recipe, Trigger
+from syslace.policy.profile_file import save_profile
+from syslace.policy.trace import Activity, Trace
+
+__all__ = ["Outcome", "Workload", "check"]
+
+# Runs a command from a fresh state, behind the launcher that it is given. It raises Failure.
+Workload = Callable[[Sequence[str]], None]
+
+_RECORDER = (sys.executable, "-P", "-m", "syslace.eval.oracle.recorder")
+
+
+class Outcome(NamedTuple):
+    """The `programs` that ran, how many functions they entered, and what analysis got wrong."""
+
+    programs: list[str]
+    functions: int
+    reached_later_phase: bool
+    misses: list[str]
+    violations: list[str]
+
+
+def check(
+    workload: Workload, seed: str, triggers: Mapping[str, Sequence[Trigger]] | None = None
+) -> Outcome:
+    """With no `triggers`, each program's `serving` begins at a function that `seed` picks."""
+    with tempfile.TemporaryDirectory(prefix="syslace-oracle-") as name:
+        folder = Path(name)
+        entered = _record(workload, {}, folder)
+        triggers = _random_triggers(entered, seed) if triggers is None else triggers
+        profile, analyses, misses = _analyze(entered, triggers)
+        plan = {p.path: _stages(analyses[p.path], p) for p in profile.programs}
+        trapped = _record(workload, plan, folder)
+        misses += [
+            f"{analyses[path].describe(place)} ran in {phase} of {path}"
+            for path, seen in trapped.items()
+            for phase, place in seen.hits
+        ]
+        return Outcome(
+            list(entered),
+            sum(len(seen.hits) for seen in entered.values()),
+            any(SERVING in seen.phases for seen in trapped.values()),
+            misses,
+            _violations(workload, profile, folder),
+        )
+
+
+def _record(workload: Workload, plan: Plan, folder: Path) -> Record:
+    (folder / "plan").write_bytes(pickle.dumps(plan))
+    workload([*_RECORDER, str(folder / "plan"), str(folder / "record")])
+    record: Record = pickle.loads((folder / "record").read_bytes())
+    return record
+
+
+def _random_triggers(entered: Record, seed: str) -> dict[str, list[Trigger]]:
+    triggers = {}
+    for path, seen in entered.items():
+        own = sorted(place for _, place in seen.hits if place.file == path)
+        places = random.Random(seed).sample(own, min(len(own), 1))
+        triggers[path] = [Trigger(SERVING, place, any_thread=True) for place in places]
+    return triggers
+
+
+def _analyze(
+    entered: Record, triggers: Mapping[str, Sequence[Trigger]]
+) -> tuple[Profile, dict[str, Analysis], list[str]]:
+    """Analysis is told the programs, and their files only where it warns that it needs them."""
+    analyses: dict[str, Analysis] = {}
+
+    def keep(analysis: Analysis, _activity: Activity) -> list[Trigger]:
+        path = analysis.linked.executable.path
+        analyses[path] = analysis
+        return [trigger for trigger in triggers.get(path, ()) if analysis.blocks_at(trigger.at)]
+
+    first, *others = entered
+    recipe, trace, misses = Recipe(first, execs=tuple(others)), Trace(), []
+    profile = assemble(recipe, "static", trace, (), True, keep)
+    is_preloaded = any(analysis.may_preload_children for analysis in analyses.values())
+    for path, seen in entered.items():
+        if unforeseen := list(_unforeseen(analyses[path], list(seen.files))):
+            trace.activity(path).add_files(seen.files)
+            if not analyses[path].plugins.blind_loads and not is_preloaded:
+                misses += [f"{path} loaded {file}, with no warning" for file in unforeseen]
+    if trace.programs:
+        profile = assemble(recipe, "static", trace, (), True, keep)
+    return profile, analyses, misses
+
+
+def _unforeseen(analysis: Analysis, files: Sequence[str]) -> Iterator[str]:
+    for file in files:
+        # Analysis follows only what a converter imports, and the traps in the C library check that.
+        is_converter = analysis.plugins.uses_gconv and os.path.dirname(file).endswith("/gconv")
+        if analysis.linked.module_named(file) is None and not is_converter:
+            yield file
+
+
+def _stages(analysis: Analysis, program: Program) -> dict[str, Stage]:
+    later = scopes_after(analysis, program.triggers)
+
+    def stage(scope: Scope, triggers: list[Trigger]) -> Stage:
+        traps = {}
+        for module in analysis.linked.modules:
+            blocks = zip(module.code.starts, module.code.ends, strict=True)
+            flags = scope.blocks[module.blocks.start : module.blocks.stop]
+            traps[module.path] = unreachable_code(module.linkage, compress(blocks, flags))
+        return Stage(traps, triggers)
+
+    return {
+        name: stage(later.get(name, analysis.whole), program.triggers_out_of(name))
+        for name in program.phases
+    }
+
+
+def _violations(workload: Workload, profile: Profile, folder: Path) -> list[str]:
+    save_profile(profile, folder / "profile.json")
+    options = ("--require", "flow", "--backend", "seccomp", "--log", str(folder / "log"))
+    # A refused call then fails and is logged, as it would not be under a kill.
+    answer = ("--on-violation", "errno")
+    try:
+        workload([*SYSLACE, "run", str(folder / "profile.json"), *options, *answer, "--"])
+    except Failure:
+        if not read_log(folder / "log"):
+            raise
+    return [str(record) for record in read_log(folder / "log")]
