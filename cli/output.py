@@ -1,17 +1,20 @@
 """Where a command's result goes: the file that -o names, or standard output."""
 
+import itertools
 import logging
 import os
 from argparse import Namespace
 
 from syslace.cli import views
+from syslace.pipeline.either_profile import is_profile
+from syslace.pipeline.losses import losses
 from syslace.policy.commands import find_program
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
-from syslace.policy.profile_file import dump_profile
-from syslace.policy.storage import check_writable, write_atomically
+from syslace.policy.profile_file import dump_profile, load_profile, save_profile
+from syslace.policy.storage import check_apart, check_writable, is_replaced, write_atomically
 
-__all__ = ["check_output", "name_output", "write_output", "write_profile"]
+__all__ = ["analyzed_files", "check_output", "name_output", "write_output", "write_profile"]
 
 _LOG = logging.getLogger("syslace")
 
@@ -24,14 +27,29 @@ def name_output(arguments: Namespace, suffix: str) -> None:
             raise SyslaceError(f"{arguments.output} exists; name the file to write with -o")
 
 
+def analyzed_files(profile: Profile) -> list[str]:
+    """Where the profile's files lie on this machine."""
+    return [(profile.recipe.root or "") + path for path in profile.files]
+
+
 def check_output(arguments: Namespace, *inputs: str) -> None:
-    """Before the work, refuse a file that cannot be written or that the command reads."""
+    """Before the work, refuse a file that cannot be written, or must not be."""
+    if not arguments.output:
+        return
     given = vars(arguments)
     programs = [given.get("binary"), *arguments.command[:1], *given.get("exec", ())]
     files = [*inputs, given.get("rules"), *given.get("trace", ()), *given.get("library", ())]
-    if arguments.output:
-        files += map(find_program, filter(None, programs))
-        check_writable(arguments.output, filter(None, files))
+    files += map(find_program, filter(None, programs))
+    # A traced command's script or configuration, as FILE or --option=FILE.
+    files += (name for word in arguments.command[1:] for name in (word, word.partition("=")[2]))
+    check_writable(arguments.output, files)
+    # Only the commands that write a profile have --force.
+    if "force" in given:
+        _replaced_profile(arguments)
+    elif is_replaced(arguments.output) and _holds_profile(arguments.output):
+        raise SyslaceError(
+            f"cannot write {arguments.output}: it is a profile; pick another name, or remove it"
+        )
 
 
 def write_output(arguments: Namespace, content: bytes) -> None:
@@ -43,7 +61,52 @@ def write_output(arguments: Namespace, content: bytes) -> None:
             stream.write(content)
 
 
-def write_profile(arguments: Namespace, profile: Profile) -> None:
+def write_profile(arguments: Namespace, profile: Profile, is_costly: bool = False) -> None:
+    """Refuse to lose anything by it. A refused profile that `is_costly` is kept beside the file."""
+    try:
+        check_apart([arguments.output], analyzed_files(profile))
+        _check_nothing_is_lost(arguments, profile)
+    except SyslaceError as error:
+        if not is_costly:
+            raise
+        save_profile(profile, spare := _free_name(arguments.output))
+        raise SyslaceError(f"{error}. The new profile is in {spare}") from None
     write_output(arguments, dump_profile(profile).encode())
     if arguments.output:
         _LOG.info(f"wrote {arguments.output}: {views.summary(profile)}")
+
+
+def _check_nothing_is_lost(arguments: Namespace, new: Profile) -> None:
+    old = _replaced_profile(arguments)
+    if old is not None and (lost := losses(old, new)):
+        remedy = "give the options that made it, or learn again"
+        if "binary" not in arguments and not arguments.command:
+            remedy = "learn again"
+        raise SyslaceError(
+            f"{arguments.output} is left as it was, since it would lose {' and '.join(lost)}; "
+            f"{remedy}, or pick another file with -o, or accept that with --force"
+        )
+
+
+def _replaced_profile(arguments: Namespace) -> Profile | None:
+    """The profile that the output would replace, unless the user has given it up."""
+    path = arguments.output
+    if not path or arguments.force or not is_replaced(path):
+        return None
+    try:
+        return load_profile(path) if is_profile(path) else None
+    except SyslaceError as error:
+        cause = str(error).rpartition("; ")[0] or error
+        raise SyslaceError(
+            f"cannot tell what replacing {path} would lose: {cause}; "
+            "pick another file with -o, or replace it with --force"
+        ) from None
+
+
+def _holds_profile(path: str) -> bool:
+    return os.access(path, os.R_OK) and is_profile(path)
+
+
+def _free_name(path: str) -> str:
+    names = (f"{path}.new{number if number > 1 else ''}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))

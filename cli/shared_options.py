@@ -9,6 +9,7 @@ from syslace.tracer import TRACERS
 __all__ = [
     "add_analysis_options",
     "add_cache_option",
+    "add_force_option",
     "add_moved_root_option",
     "add_trace_option",
     "add_tracing_options",
@@ -19,6 +20,7 @@ __all__ = [
 def add_analysis_options(parser: ArgumentParser, default_output: str) -> None:
     option = parser.add_argument
     option("-o", "--output", metavar="PROFILE", help=f"default: {default_output}")
+    add_force_option(parser)
     option("--library", metavar="PATH", action="append", default=[], help="a plug-in that it loads")
     option("--exec", metavar="PATH", action="append", default=[], help="a program that it starts")
     option(
@@ -38,6 +40,14 @@ def add_analysis_options(parser: ArgumentParser, default_output: str) -> None:
 def add_cache_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-cache", action="store_true", help="neither read nor write the analysis cache"
+    )
+
+
+def add_force_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace a profile even with one that lacks its phases, programs, plug-ins or rules",
     )
 
 

@@ -32,7 +32,7 @@ def compile_filter(name: str, output: Path, *flags: str) -> None:
 def build_program(name: str, folder: Path, *options: str) -> tuple[Path, Path]:
     """The binary, and the profile that `generate` makes for it with `options`."""
     binary, profile = compile_program(name, folder), folder / f"{name}.json"
-    _run([*SYSLACE, "generate", str(binary), "-o", str(profile), *options], name)
+    _run([*SYSLACE, "generate", str(binary), "--force", "-o", str(profile), *options], name)
     return binary, profile
 
 

@@ -62,7 +62,7 @@ def learn_server(server: Server, path: Path, *options: str) -> Learned:
     workload = f"touch began && {server.benchmark} >benchmark.log && touch ended"
     with server.prepared() as (site, command):
         start = time.monotonic()
-        learn = ("learn", "-o", str(path.absolute()), "--workload", workload, *options)
+        learn = ("learn", "--force", "-o", str(path.absolute()), "--workload", workload, *options)
         site.tool(*SYSLACE, *learn, "--", *command)
         loaded = (site / "ended").stat().st_mtime - (site / "began").stat().st_mtime
         seconds = time.monotonic() - start - loaded

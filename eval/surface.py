@@ -87,7 +87,7 @@ def _measure(server: Server, keep_at: Path) -> list[Row]:
     rows = []
     with trace_server(server) as site:
         for mode in _SOURCES[1:]:
-            options = ("--trace", "trace", "--mode", mode, "-o", "profile.json")
+            options = ("--trace", "trace", "--mode", mode, "--force", "-o", "profile.json")
             site.tool(*SYSLACE, "generate", server.program, *options)
             profile = load_profile(site / "profile.json")
             if mode == "hybrid":

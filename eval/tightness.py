@@ -97,7 +97,7 @@ def _generate(program: str, folder: Path, runs: int, unit: float) -> dict[str, o
     output = folder / "static.json"
 
     def generate(binary: str | Path, cache: str, *options: str) -> Usage:
-        command = (*SYSLACE, "generate", str(binary), "-o", str(output), *options)
+        command = (*SYSLACE, "generate", str(binary), "--force", "-o", str(output), *options)
         return usage_of(command, {"XDG_CACHE_HOME": str(folder / cache)})
 
     # With one more byte, the copy is another program that has the same libraries.

@@ -9,9 +9,19 @@ from syslace.policy.profile import Profile
 from syslace.policy.profile_file import MAX_PROFILE_BYTES, parse_profile
 from syslace.policy.text import open_text
 
-__all__ = ["load_either"]
+__all__ = ["is_profile", "load_either"]
 
 _OURS = re.compile(r'"\s*format\s*"\s*:\s*"\s*syslace-', re.IGNORECASE)
+_PROFILE = re.compile(r'"\s*format\s*"\s*:\s*"\s*syslace-profile\s*"', re.IGNORECASE)
+
+
+def is_profile(path: str) -> bool:
+    """Whether the file says that it is a profile of ours. It may be damaged, or too new."""
+    with open_text(path, "file") as stream:
+        start = stream.read(4096)
+        return start.lstrip().startswith("{") and bool(
+            _PROFILE.search(start + stream.read(MAX_PROFILE_BYTES))
+        )
 
 
 def load_either(path: str, host: Host) -> Profile | OciProfile:

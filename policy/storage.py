@@ -9,14 +9,30 @@ from pathlib import Path
 
 from syslace.policy.errors import SyslaceError
 
-__all__ = ["check_writable", "write_atomically"]
+__all__ = ["check_apart", "check_writable", "is_replaced", "write_atomically"]
 
 
-def check_writable(path: str, inputs: Iterable[str] = ()) -> None:
+def check_apart(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse an output that is an input or another output, under any name."""
+    written: dict[object, str] = {}
+    for path in filter(None, outputs):
+        if (identity := _identity(path)) in written:
+            raise SyslaceError(
+                f"cannot write {path}: another output, {written[identity]}, is the same file; "
+                "pick another name"
+            )
+        if identity is not None:
+            written[identity] = path
+    for read in filter(None, inputs) if written else ():
+        if os.path.exists(read) and (output := written.get(_identity(read))):
+            which = "one of the inputs" + ("" if read == output else f", {read}")
+            raise SyslaceError(f"cannot write {output}: it is {which}; pick another name")
+
+
+def check_writable(path: str, inputs: Iterable[str | None] = ()) -> None:
     """Refuse a hopeless destination before the work that would fill it."""
+    check_apart([path], inputs)
     target = Path(os.path.realpath(path))
-    if str(target) in map(os.path.realpath, inputs):
-        raise SyslaceError(f"cannot write {path}: it is one of the inputs; pick another name")
     if os.path.isdir(target):
         raise SyslaceError(f"cannot write {path}: it is a folder; name a file")
     if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):
@@ -32,6 +48,20 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
             _replace(Path(os.path.realpath(path)), data)
     except OSError as error:
         raise SyslaceError(f"cannot write {path}: {error.strerror}; pick another place") from None
+
+
+def is_replaced(path: str) -> bool:
+    """Whether a write would take the place of a file that is there."""
+    return os.path.isfile(path) and not _is_stream(path)
+
+
+def _identity(path: str) -> object:
+    """The same for every name of a file. None for a pipe or a device, which can be shared."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 def _is_stream(path: str | os.PathLike[str]) -> bool:

@@ -20,5 +20,5 @@ def execute(arguments: Namespace) -> int:
         mode=arguments.mode or "hybrid",
         **for_analysis(arguments),
     )
-    write_profile(arguments, profile)
+    write_profile(arguments, profile, is_costly=True)
     return 0

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli.output import check_output, write_profile
+from syslace.cli.shared_options import add_force_option
 from syslace.pipeline.merge import merge
 from syslace.policy.profile_file import load_profile
 
@@ -8,6 +9,7 @@ from syslace.policy.profile_file import load_profile
 def define(parser: ArgumentParser) -> None:
     parser.add_argument("profiles", metavar="PROFILE", nargs="+")
     parser.add_argument("-o", "--output", metavar="PROFILE", help="default: standard output")
+    add_force_option(parser)
 
 
 def execute(arguments: Namespace) -> int:

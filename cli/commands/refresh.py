@@ -3,8 +3,13 @@ from argparse import ArgumentParser, Namespace
 
 from syslace.analyzer.root import Root
 from syslace.cli import difference_view
-from syslace.cli.output import check_output, write_profile
-from syslace.cli.shared_options import add_cache_option, add_moved_root_option, add_trace_option
+from syslace.cli.output import analyzed_files, check_output, write_profile
+from syslace.cli.shared_options import (
+    add_cache_option,
+    add_force_option,
+    add_moved_root_option,
+    add_trace_option,
+)
 from syslace.pipeline.difference import compare
 from syslace.pipeline.refresh import refresh
 from syslace.policy.profile_file import load_profile
@@ -16,6 +21,7 @@ def define(parser: ArgumentParser) -> None:
     option = parser.add_argument
     option("profile", metavar="PROFILE")
     option("-o", "--output", metavar="PROFILE", help="default: replace PROFILE")
+    add_force_option(parser)
     add_trace_option(parser)
     add_moved_root_option(parser)
     add_cache_option(parser)
@@ -23,7 +29,7 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     old, arguments.output = load_profile(arguments.profile), arguments.output or arguments.profile
-    check_output(arguments, *old.files)
+    check_output(arguments, *analyzed_files(old))
     root = Root(arguments.root or old.recipe.root)
     new = refresh(old, root, arguments.trace, cache=not arguments.no_cache)
     write_profile(arguments, new)

@@ -1,7 +1,7 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
-from syslace.cli.output import check_output, write_output
+from syslace.cli.output import analyzed_files, check_output, write_output
 from syslace.cli.report_page import as_html
 from syslace.policy.profile_file import load_profile
 from syslace.policy.progress import working_on
@@ -15,9 +15,10 @@ def define(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    check_output(arguments, arguments.profile)
+    profile = load_profile(arguments.profile)
+    check_output(arguments, arguments.profile, *analyzed_files(profile))
     with working_on("making the report"):
-        page = as_html(load_profile(arguments.profile))
+        page = as_html(profile)
     write_output(arguments, page.encode())
     if arguments.output:
         _LOG.info(f"wrote {arguments.output}")
