@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Collection, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from syslace.cli.commands import COMMANDS, TAKE_A_COMMAND
 
@@ -14,7 +14,29 @@ class UsageError(Exception):
     pass
 
 
+class _OneValue(argparse.Action):
+    """Stores a value. argparse's own action would drop all but the last without a word."""
+
+    is_given = False
+
+    def __call__(
+        self, parser: object, namespace: object, value: object, option: str | None = None
+    ) -> None:
+        if option and self.is_given:
+            raise argparse.ArgumentError(self, "given twice, but takes one value; drop one")
+        # It is usually a shell variable that is not set, and would count as no option at all.
+        if option and value == "":
+            raise argparse.ArgumentError(self, "the value is empty; give one, or drop the option")
+        self.is_given = True
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for name in (None, "store"):
+            self.register("action", name, _OneValue)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see '{self.prog} --help'")
 

@@ -1,48 +1,29 @@
-"""The entry point: runs one command, and turns its errors into one line and an exit status."""
+"""The entry point. It takes the signals first, since loading the rest takes time."""
 
-import logging
-import os
 import signal
 import sys
-from collections.abc import Sequence
 
-from syslace.cli.arguments import UsageError, parse_arguments
-from syslace.cli.messages import show_messages
-from syslace.policy.errors import SyslaceError
-from syslace.runtime.options import EXIT_FAILED
+from syslace.cli.interruption import Interruption
 
 __all__ = ["main"]
 
-_LOG = logging.getLogger("syslace")
 
-
-def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else list(argv)
-    show_messages(_LOG)
-    # Every other status of `run` belongs to the command.
-    is_run = words[:1] == ["run"]
+def main() -> int:
+    interruption = Interruption()
     try:
-        arguments = parse_arguments(words)
-        status: int = arguments.execute(arguments)
-        print(end="", flush=True)
-        return status
-    except UsageError as error:
-        _LOG.error(error)
-        return EXIT_FAILED if is_run else 2
-    except (SyslaceError, OSError) as error:
-        _drop_unwritable_output()
-        if isinstance(error, BrokenPipeError):
-            return 128 + signal.SIGPIPE
-        _LOG.error(error)
-        return EXIT_FAILED if is_run else 1
-    except KeyboardInterrupt:
-        _LOG.error("interrupted")
-        return 128 + signal.SIGINT
+        try:
+            interruption.arm()
+            from syslace.cli.dispatch import dispatch
 
-
-def _drop_unwritable_output() -> None:
-    """Python would try again as it exits, and print a second error."""
-    try:
-        print(end="", flush=True)
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return dispatch(sys.argv[1:])
+        finally:
+            interruption.disarm()
+    except BaseException as error:
+        if interruption.received is None and not isinstance(error, KeyboardInterrupt):
+            raise
+    number = interruption.received or signal.SIGINT
+    if number != signal.SIGINT:
+        # To systemd, an end by SIGTERM is a clean stop, and the status 143 is a failure.
+        interruption.disarm()
+        signal.raise_signal(number)
+    return 128 + number

@@ -1,20 +1,31 @@
 """Where a command's result goes: the file that -o names, or standard output."""
 
+import contextlib
 import itertools
 import logging
 import os
+import shutil
 from argparse import Namespace
+from collections.abc import Iterator
 
+from syslace.analyzer.root import Root, watching_files
 from syslace.cli import views
 from syslace.pipeline.either_profile import is_profile
 from syslace.pipeline.losses import losses
-from syslace.policy.commands import find_program
+from syslace.policy.commands import find_program, image_of
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
 from syslace.policy.profile_file import dump_profile, load_profile, save_profile
 from syslace.policy.storage import check_apart, check_writable, is_replaced, write_atomically
 
-__all__ = ["analyzed_files", "check_output", "name_output", "write_output", "write_profile"]
+__all__ = [
+    "analyzed_files",
+    "check_output",
+    "name_output",
+    "sparing_files_read",
+    "write_output",
+    "write_profile",
+]
 
 _LOG = logging.getLogger("syslace")
 
@@ -40,6 +51,7 @@ def check_output(arguments: Namespace, *inputs: str) -> None:
     programs = [given.get("binary"), *arguments.command[:1], *given.get("exec", ())]
     files = [*inputs, given.get("rules"), *given.get("trace", ()), *given.get("library", ())]
     files += map(find_program, filter(None, programs))
+    files += map(image_of, filter(None, map(shutil.which, arguments.command[:1])))
     # A traced command's script or configuration, as FILE or --option=FILE.
     files += (name for word in arguments.command[1:] for name in (word, word.partition("=")[2]))
     check_writable(arguments.output, files)
@@ -50,6 +62,20 @@ def check_output(arguments: Namespace, *inputs: str) -> None:
         raise SyslaceError(
             f"cannot write {arguments.output}: it is a profile; pick another name, or remove it"
         )
+
+
+@contextlib.contextmanager
+def sparing_files_read(arguments: Namespace) -> Iterator[None]:
+    """Refuse an output that analysis reads without listing it, such as a script or ld.so.conf."""
+    output = arguments.output
+    if not (output and is_replaced(output) and os.path.getsize(output)) or _holds_profile(output):
+        yield
+        return
+    # The cache would answer without showing which files the answer rests on.
+    arguments.no_cache = True
+    with watching_files() as seen:
+        yield
+    check_apart([output], map(Root(vars(arguments).get("root")).on_host, seen))
 
 
 def write_output(arguments: Namespace, content: bytes) -> None:

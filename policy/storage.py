@@ -1,15 +1,16 @@
 """Whole-file writes that leave the old file as it was when they fail."""
 
-import contextlib
 import os
 import re
 import stat
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from syslace.policy.errors import SyslaceError
+from syslace.policy.file_access import copy_access
 
-__all__ = ["check_apart", "check_writable", "is_replaced", "write_atomically"]
+__all__ = ["check_apart", "check_writable", "is_draft", "is_replaced", "write_atomically"]
 
 
 def check_apart(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
@@ -70,17 +71,21 @@ def _is_stream(path: str | os.PathLike[str]) -> bool:
     return bool(is_descriptor) or (os.path.exists(path) and not os.path.isfile(path))
 
 
+def is_draft(name: str) -> bool:
+    """Whether it names what a killed write leaves."""
+    return bool(re.fullmatch(r"\.syslace-[0-9a-f]{12}", name))
+
+
 def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".syslace-{os.urandom(6).hex()}")
+    draft, replaces = target.with_name(f".syslace-{os.urandom(6).hex()}"), target.exists()
+    # Whoever opened the draft before it had the old file's permissions could go on to read it.
+    opener = partial(os.open, mode=0o600 if replaces else 0o666)
     try:
-        with open(draft, "xb") as stream:
-            # A service must still be able to read its profile after root has refreshed it.
-            with contextlib.suppress(OSError):
-                old = target.stat()
-                os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
-                os.fchown(stream.fileno(), old.st_uid, old.st_gid)
+        with open(draft, "xb", opener=opener) as stream:
             stream.write(data)
             stream.flush()
+            if replaces:
+                copy_access(target, stream.fileno())
             os.fsync(stream.fileno())
         draft.replace(target)
     finally:

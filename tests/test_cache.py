@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import REPOSITORY, SYSLACE, compile_program, execute, succeed
+from support import REPOSITORY, SYSLACE, compile_program, execute, machine, succeed
 from syslace.analyzer import cache
 
 PROGRAM = "/usr/bin/env"
@@ -95,6 +95,38 @@ def test_a_user_with_no_home_gets_no_cache(tmp_path, monkeypatch):
     assert (cache.fetch("key"), os.listdir()) == (None, [])
 
 
+def test_only_its_own_old_entries_are_deleted(folder):
+    cache.store("old", 1)
+    (own,) = folder.iterdir()
+    others = [folder / name for name in ("nginx.json", "0" * 64, ".syslace-notes")]
+    for file in others:
+        file.write_bytes(own.read_bytes())
+    for file in (own, *others):
+        os.utime(file, (time.time() - MONTH,) * 2)
+    cache._drop_old_entries.cache_clear()
+    cache.store("new", 2)
+    assert (own.exists(), cache.fetch("new")) == (False, 2)
+    assert all(file.exists() for file in others)
+
+
+@pytest.mark.parametrize("variable", ["HOME", "XDG_CACHE_HOME"])
+@pytest.mark.parametrize("home", ["own", "absent", "foreign"])
+def test_folders_are_made_only_in_the_users_own_home(home, variable, tmp_path, monkeypatch):
+    place = tmp_path / home
+    if home != "absent":
+        place.mkdir()
+    if home == "foreign":
+        machine.require_root()
+        os.chown(place, 1234, 1234)
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv(variable, str(place if variable == "HOME" else place / ".cache"))
+    before = list(tmp_path.rglob("*"))
+    assert (cache.fetch("key"), list(tmp_path.rglob("*"))) == (None, before)
+    cache.store("key", 1)
+    outcome = cache.fetch("key"), list(tmp_path.rglob("*")) == before
+    assert outcome == ((1, False) if home == "own" else (None, True))
+
+
 def test_a_folder_that_others_can_write_is_not_used(expected, folder):
     folder.mkdir()
     folder.chmod(0o777)
@@ -107,8 +139,8 @@ def test_another_version_of_syslace_uses_none_of_the_entries(expected, folder, t
     before = inodes(folder)
     for package in ("analyzer", "cli", "codegen", "pipeline", "policy", "runtime", "tracer"):
         shutil.copytree(REPOSITORY / package, tmp_path / "new" / "syslace" / package)
-    with open(tmp_path / "new" / "syslace" / "policy" / "syscalls.py", "a") as source:
-        source.write("# A change.\n")
+    with open(tmp_path / "new" / "syslace" / "analyzer" / "native" / "graph.h", "a") as source:
+        source.write("// A change, in a subfolder.\n")
     assert outcome(env={**os.environ, "PYTHONPATH": str(tmp_path / "new")}) == expected
     assert len(inodes(folder)) == 2 * len(before)
 

@@ -4,13 +4,14 @@ import os
 import pty
 import re
 import shlex
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from support import REPOSITORY, SYSLACE, started, succeed
-from syslace.cli.arguments import parse_arguments
+from support import REPOSITORY, SYSLACE, assert_one_line_error, execute, started, succeed
+from syslace.cli.arguments import UsageError, build_parser, parse_arguments
 from syslace.cli.commands import COMMANDS
 
 SLOW_WORK = """
@@ -24,6 +25,18 @@ with working_on("quick work"):
 with working_on("slow work"):
     input()
     log.warning("meanwhile")
+"""
+SIGNAL_IN_FINALIZER = """
+import signal, time
+from syslace.cli import dispatch, main
+class Finalized:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def work(words):
+    Finalized()
+    time.sleep(5)
+dispatch.dispatch = work
+main.main()
 """
 
 
@@ -43,6 +56,41 @@ def test_the_version():
 
 def test_an_option_may_stand_among_files():
     assert parse_arguments(["check", "p", "--strict-init", "a", "b"]).traces == ["a", "b"]
+
+
+def test_no_option_drops_a_value():
+    checked = 0
+    for name, parser in zip(COMMANDS, build_parser(COMMANDS)[1], strict=True):
+        for action in parser._actions:
+            if action.option_strings and action.nargs != 0 and "Append" not in repr(action):
+                value = next(iter(action.choices or ["6.1"]))
+                first, last = action.option_strings[0], action.option_strings[-1]
+                with pytest.raises(UsageError, match=f"{last}: given twice"):
+                    parse_arguments([name, first, value, f"{last}={value}"])
+                checked += 1
+    assert checked > 30
+    with pytest.raises(UsageError, match="the value is empty"):
+        parse_arguments(["refresh", "p.json", "-o", ""])
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("INT", 130), ("TERM", -signal.SIGTERM), ("HUP", -signal.SIGHUP)]
+)
+def test_a_signal_in_a_write_leaves_the_old_file_and_no_draft(name, status, tmp_path):
+    (tmp_path / "page").write_text("old")
+    profile = REPOSITORY / "tests" / "data" / "profile-v1.json"
+    # Each call that could clean up gets the signal again.
+    calls = "fsync,unlink,unlinkat"
+    inject = ["strace", "-o", "/dev/null", "-e", f"inject={calls}:signal={name}"]
+    report = [SYSLACE, "report", profile, "-o", tmp_path / "page"]
+    result = execute("env", "--default-signal", *inject, *report)
+    assert_one_line_error(result, "interrupted", status=status)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_signal_in_a_finalizer_is_not_lost():
+    result = execute("env", "--default-signal", sys.executable, "-c", SIGNAL_IN_FINALIZER)
+    assert (result.returncode, result.stderr) == (-signal.SIGTERM, "")
 
 
 def test_help_loads_no_command():

@@ -106,3 +106,11 @@ def test_no_output_replaces_a_file_that_the_command_names():
     result = syslace("trace", "-o", "rules", "--", "grep", "--file=rules", "/dev/null")
     assert_one_line_error(result, "one of the inputs")
     succeed(SYSLACE, "trace", "-o", "/dev/null", "--", "cat", "/dev/null")
+
+
+def test_no_output_replaces_a_script_that_analysis_read():
+    Path("image").mkdir()
+    shutil.copy("/bin/busybox", "image/sh")
+    Path("image/start").write_text("#!/sh\nexec /sh\n")
+    words = ["generate", "--root", "image", "/start", "-o", "image/start"]
+    assert_refused("image/start", words, "one of the inputs")

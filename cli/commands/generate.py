@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from syslace import pipeline
-from syslace.cli.output import check_output, write_profile
+from syslace.cli.output import check_output, sparing_files_read, write_profile
 from syslace.cli.shared_options import add_analysis_options, for_analysis
 
 
@@ -13,8 +13,9 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     check_output(arguments)
-    profile = pipeline.generate(
-        arguments.binary, root=arguments.root, mode=arguments.mode, **for_analysis(arguments)
-    )
+    with sparing_files_read(arguments):
+        profile = pipeline.generate(
+            arguments.binary, root=arguments.root, mode=arguments.mode, **for_analysis(arguments)
+        )
     write_profile(arguments, profile)
     return 0
