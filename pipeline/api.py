@@ -131,9 +131,15 @@ def _stored_traces(paths: list[str], recipe: Recipe) -> Trace:
 def _rules(path: _Path | None) -> Rules:
     if path is None:
         return ()
+    from syslace.policy.path_states import automaton_of
     from syslace.policy.rules_file import load_rules
 
-    return load_rules(os.fspath(path))
+    rules = load_rules(os.fspath(path))
+    try:
+        automaton_of(rules)
+    except SyslaceError as error:
+        raise SyslaceError(f"no back end could enforce {path}: {error}") from None
+    return rules
 
 
 def _recipe(

@@ -28,6 +28,11 @@ _PATH = re.compile(
     r"""(?i)\bpath["']?\s*=\s*"""
     r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|[\u201c-\u201e](.*?)[\u201c\u201d]|\u2018(.*)\u2019)"""
 )
+# A string or a comment, or else an argument's key and a number that starts with 0.
+_PREFIXED = re.compile(
+    r"""(?i)(["']?\b(?:\d|mask|value)\b["']?[ \t]*=[ \t]*)(0[\dxob]\w*)"""
+    r"""|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*"""
+)
 _MAX_LINE = 4096
 
 
@@ -50,11 +55,12 @@ def parse_rules(text: str, source: str) -> Rules:
         )
     lines = list(map(_plain, lines))
     try:
-        return parse_tables(tomllib.loads("\n".join(lines)))
+        return parse_tables(tomllib.loads(_with_bases_kept("\n".join(lines))), is_rules_file=True)
     except (ValueError, RecursionError) as error:
         raise SyslaceError(
             f"{source} is not valid TOML: {str(error)[:200]}; "
-            'write a rule as [[deny]] on one line and syscall = "execve" on the next'
+            'write a rule as [[deny]] on one line and syscall = "execve" on the next, '
+            "with each name in quotes"
         ) from None
     except RuleFault as fault:
         raise SyslaceError(f"{source}, line {_line_of(fault, lines)}: {fault}") from None
@@ -64,6 +70,11 @@ def _plain(line: str) -> str:
     path = _PATH.search(line)
     start, end = path.span(path.lastindex or 0) if path else (0, 0)
     return line[:start].translate(_PLAIN) + line[start:end] + line[end:].translate(_PLAIN)
+
+
+def _with_bases_kept(text: str) -> str:
+    """Quotes such a number, since tomllib would not tell 0o1363 from 755, nor explain 0755."""
+    return _PREFIXED.sub(lambda found: f'{found[1]}"{found[2]}"' if found[1] else found[0], text)
 
 
 def _line_of(fault: RuleFault, lines: list[str]) -> int:

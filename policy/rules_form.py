@@ -4,11 +4,16 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
+from syslace.policy.constants import is_mode
 from syslace.policy.rule_values import dump_duration
 from syslace.policy.rules import Allow, Deny, Limit, Rule, Serialize
 from syslace.policy.syscalls import argument_mask
 
 __all__ = ["describe_rule", "dump_rules", "rule_as_toml"]
+
+
+class _Octal(int):
+    """A file mode, which a rules file may not have in decimal."""
 
 
 def dump_rules(rules: Iterable[Rule]) -> dict[str, list[dict[str, object]]]:
@@ -37,17 +42,20 @@ def _dump_rule(rule: Rule) -> dict[str, object]:
     return {key: value for key, value in table.items() if value is not None}
 
 
-def _dump_conditions(rule: Allow | Deny | Limit) -> dict[str, object]:
-    return {
-        str(index): (
-            value if mask == argument_mask(rule.syscall, index) else {"mask": mask, "value": value}
-        )
-        for index, mask, value in rule.conditions
-    }
+def _dump_conditions(rule: Allow | Deny | Limit, has_octal: bool = False) -> dict[str, object]:
+    table: dict[str, object] = {}
+    for index, mask, value in rule.conditions:
+        base = _Octal if has_octal and is_mode(rule.syscall, index) else int
+        is_whole = mask == argument_mask(rule.syscall, index)
+        table[str(index)] = base(value) if is_whole else {"mask": base(mask), "value": base(value)}
+    return table
 
 
 def rule_as_toml(rule: Rule) -> list[str]:
-    return [f"[[{rule.kind}]]", *_pairs(_dump_rule(rule))]
+    table = _dump_rule(rule)
+    if not isinstance(rule, Serialize) and rule.conditions:
+        table["args"] = _dump_conditions(rule, has_octal=True)
+    return [f"[[{rule.kind}]]", *_pairs(table)]
 
 
 def describe_rule(rule: Rule) -> str:
@@ -66,4 +74,6 @@ def _toml_value(value: object) -> str:
         return f"{{ {', '.join(_pairs(value))} }}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml_value, value))}]"
+    if isinstance(value, _Octal):
+        return oct(value)
     return json.dumps(value, ensure_ascii=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from syslace.policy.argument_values import argument_value, check_octal
 from syslace.policy.families import family_of
 from syslace.policy.paths import PATH_ARGUMENTS
 from syslace.policy.profile import PHASES
@@ -42,17 +43,20 @@ _KEYS = {
 }
 # clone3 always answers ENOSYS, so that programs use clone.
 _ALIASES = {"clone3": "clone", "io_uring": "io_uring_setup"}
+_CALLS = dict.fromkeys([*NUMBERS, *_ALIASES])
 
 
-def parse_tables(document: Mapping[str, Any]) -> Rules:
+def parse_tables(document: Mapping[str, Any], is_rules_file: bool = False) -> Rules:
+    """A profile has its modes in decimal, and the rules of any number of files."""
     rules: list[Rule] = []
     for heading, tables in document.items():
         kind = choice(heading, _KEYS, "kind of rule")
         for position, table in enumerate(tables if isinstance(tables, list) else [tables]):
             try:
-                if len(rules) == _MAX_RULES:
+                if is_rules_file and len(rules) == _MAX_RULES:
                     raise RuleFault(f"there are over {_MAX_RULES} rules; use fewer")
-                rules.append(_parse_rule(kind, _members(table, _KEYS[kind], f"[[{kind}]]")))
+                members = _members(table, _KEYS[kind], f"[[{kind}]]")
+                rules.append(_parse_rule(kind, members, is_rules_file))
             except RuleFault as fault:
                 fault.table = heading, position
                 raise
@@ -70,7 +74,7 @@ def _members(table: object, keys: Collection[str], where: str) -> dict[str, Any]
     return members
 
 
-def _parse_rule(kind: str, table: dict[str, Any]) -> Rule:
+def _parse_rule(kind: str, table: dict[str, Any], is_rules_file: bool) -> Rule:
     phase = choice(table["phase"], PHASES, "phase") if "phase" in table else None
     if (first := _KEYS[kind][0]) not in table:
         raise RuleFault(f"[[{kind}]] names no call; add the key {first}")
@@ -81,7 +85,7 @@ def _parse_rule(kind: str, table: dict[str, Any]) -> Rule:
         timeout = duration(table["timeout"], "timeout") if "timeout" in table else DEFAULT_TIMEOUT
         return Serialize(names, phase, timeout)
     name = _syscall(table["syscall"])
-    conditions = _conditions(name, table.get("args", {}))
+    conditions = _conditions(name, table.get("args", {}), is_rules_file)
     if conditions and table["syscall"].strip().lower() == "clone3":
         raise RuleFault("clone3 keeps its arguments in memory; write the rule for clone", "args")
     path = _path(name, table["path"]) if "path" in table else None
@@ -103,7 +107,7 @@ def _list(table: dict[str, Any], key: str) -> list[Any]:
 
 
 def _syscall(text: object) -> str:
-    name = choice(text, [*NUMBERS, *_ALIASES], "system call")
+    name = choice(text, _CALLS, "system call")
     if name in ALWAYS_ALLOWED:
         raise RuleFault(f"the kernel lets {name} pass every filter; drop the rule", name)
     return _ALIASES.get(name, name)
@@ -131,27 +135,39 @@ def _operations(name: str, table: dict[str, Any]) -> tuple[str, ...] | None:
     return tuple(sorted({choice(text, IO_URING_OPERATIONS, "ring operation") for text in bare}))
 
 
-def _conditions(name: str, table: object) -> tuple[Condition, ...]:
-    if not isinstance(table, dict):
-        raise RuleFault("args must map positions to values; write it as { 0 = 1 }", "args")
-    conditions, signature = {}, SIGNATURES[name]
-    for key, terms in table.items():
-        index = number(key, "a position in args", 0, 5)
-        if signature[index : index + 1] in ("", "s") or index in conditions:
-            fault = "is a text, which args cannot compare" if signature[index:] else "is not there"
-            fault = "is named twice" if index in conditions else fault
-            raise RuleFault(f"argument {index} of {name} {fault}; count from 0", "args")
-        terms = terms if isinstance(terms, dict) else {"value": terms}
-        terms = _members(terms, ("mask", "value"), "an argument")
-        if "value" not in terms:
-            raise RuleFault("an argument needs a value; write { mask = 4, value = 4 }", "args")
-        mask = number(terms.get("mask", _WORD), "mask", 1, _WORD) & argument_mask(name, index)
-        value = number(terms["value"], "a value in args", -(1 << 31), _WORD) & _WORD
+def _conditions(name: str, table: object, is_rules_file: bool) -> tuple[Condition, ...]:
+    conditions, known = [], dict[int, int]()
+    for index, terms in sorted(_arguments(name, table).items()):
+        mask = argument_value(terms.get("mask", _WORD), name, index, known, is_mask=True)
+        value = argument_value(terms["value"], name, index, known)
+        for written in terms.values() if is_rules_file else ():
+            check_octal(written, name, index)
+        mask &= argument_mask(name, index)
         if value & ~mask or not mask:
             advice = "so no call would match; mend the value or the mask"
             raise RuleFault(f"{value:#x} does not fit the mask {mask:#x}, {advice}", "args")
-        conditions[index] = Condition(index, mask, value)
-    return tuple(sorted(conditions.values()))
+        conditions.append(Condition(index, mask, value))
+        if "mask" not in terms:
+            known[index] = value
+    return tuple(conditions)
+
+
+def _arguments(name: str, table: object) -> dict[int, dict[str, Any]]:
+    """By position, the value and any mask, as they are written."""
+    if not isinstance(table, dict):
+        raise RuleFault("args must map positions to values; write it as { 0 = 1 }", "args")
+    arguments, signature = {}, SIGNATURES[name]
+    for key, terms in table.items():
+        index = number(key, "a position in args", 0, 5)
+        if signature[index : index + 1] in ("", "s") or index in arguments:
+            fault = "is a text, which args cannot compare" if signature[index:] else "is not there"
+            fault = "is named twice" if index in arguments else fault
+            raise RuleFault(f"argument {index} of {name} {fault}; count from 0", "args")
+        terms = terms if isinstance(terms, dict) else {"value": terms}
+        arguments[index] = _members(terms, ("mask", "value"), "an argument")
+        if "value" not in arguments[index]:
+            raise RuleFault("an argument needs a value; write { mask = 4, value = 4 }", "args")
+    return arguments
 
 
 def _allowance(table: dict[str, Any]) -> tuple[int, int | None]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import REPOSITORY
+from support import REPOSITORY, assert_one_line_error, syslace
 from syslace.codegen.map_dump import export_maps
 from syslace.codegen.oci import export_oci
 from syslace.codegen.stateless import Settings
@@ -110,3 +110,11 @@ def test_a_path_rule_that_is_not_what_it_seems_gets_a_warning(rules, remark, mon
     monkeypatch.setattr("syslace.pipeline.user_rules._LOG.warning", said.append)
     apply_rules(STORED, tuple(rules))
     assert remark in " ".join(said) if remark else not said
+
+
+def test_patterns_that_no_back_end_takes_make_no_profile(tmp_path):
+    rules = tmp_path / "rules"
+    rules.write_text("".join(f'[[deny]]\nsyscall = "open"\npath = "/{n}"\n' for n in range(33)))
+    result = syslace("learn", "--rules", rules, "--", "mkdir", "ran", cwd=tmp_path)
+    assert_one_line_error(result, rules, "33 tests")
+    assert list(tmp_path.iterdir()) == [rules]
