@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from syslace.policy.paths import path_matches
@@ -176,10 +177,11 @@ def _excepting(selector: Selector, allows: Iterable[Allow]) -> Iterator[Selector
             yield Selector(selector.syscall, part, unless_paths=tuple(paths))
 
 
-def relatives_of(syscall: str) -> set[str]:
+@cache
+def relatives_of(syscall: str) -> frozenset[str]:
     """Other calls that can do its job, and that a rule on it does not cover."""
     groups = [group.split() for line in _RELATIVES.splitlines() for group in line.split("|")]
-    return {name for group in groups if syscall in group for name in group} - {syscall}
+    return frozenset(name for group in groups if syscall in group for name in group) - {syscall}
 
 
 def hidden_by(rules: Iterable[Rule]) -> set[str]:

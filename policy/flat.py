@@ -1,6 +1,7 @@
 """A profile as one stateless filter, for the whole life of a tree of processes."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -72,14 +73,14 @@ class _Stage(NamedTuple):
     """One phase of one program, with the rules that hold in it."""
 
     phase: Phase
-    denials: list[tuple[Selector, bool]]
+    denials: dict[str, list[tuple[Terms, bool]]]
     hidden: set[str]
 
     def answers_enosys(self, name: str) -> bool:
         return name in self.hidden or answers_enosys(self.phase, NUMBERS[name])
 
     def denied(self, name: str, kills: Iterable[bool] = (False, True)) -> list[Terms]:
-        return [s.conditions for s, how in self.denials if s.syscall == name and how in kills]
+        return [terms for terms, how in self.denials.get(name, ()) if how in kills]
 
 
 def flatten(
@@ -110,8 +111,10 @@ def flatten(
         if exact is None or (by_name and _conditions_in(exact)):
             coarse.add(name)
         cases[name] = rough[name] if exact is None or name in coarse else exact
-    while sum(map(_conditions_in, cases.values())) > _MAX_CONDITIONS:
-        largest = max(cases, key=lambda name: _conditions_in(cases[name]))
+    sizes = Counter({name: _conditions_in(found) for name, found in cases.items()})
+    while sizes.total() > _MAX_CONDITIONS:
+        largest = max(sizes, key=sizes.__getitem__)
+        del sizes[largest]
         cases[largest] = rough[largest]
         coarse.add(largest)
     return Flat({name: found for name, found in cases.items() if found}, frozenset(coarse))
@@ -119,7 +122,10 @@ def flatten(
 
 def _stage(profile: Profile, name: str, phase: Phase) -> _Stage:
     rules = [rule for rule in in_phase(profile.rules, name) if not has_path(rule)]
-    denials = [(s, r.kills) for r in rules if isinstance(r, Deny) for _, s in selectors_of(r)]
+    denials: dict[str, list[tuple[Terms, bool]]] = {}
+    for rule in (rule for rule in rules if isinstance(rule, Deny)):
+        for _, selector in selectors_of(rule):
+            denials.setdefault(selector.syscall, []).append((selector.conditions, rule.kills))
     return _Stage(phase, denials, hidden_by(rules))
 
 

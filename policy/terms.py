@@ -1,6 +1,9 @@
 """Sets of argument lists, as alternatives that each compare an argument at most once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 
 from syslace.policy.rules import Condition
 
@@ -12,26 +15,39 @@ ANY: Terms = ()
 
 
 def overlap(first: Terms, second: Terms) -> bool:
-    return not any(
-        a.argument == b.argument and (a.value ^ b.value) & a.mask & b.mask
-        for a in first
-        for b in second
-    )
+    # Plain loops, since an export asks this for each rule and each alternative.
+    for index, mask, value in first:
+        for other_index, other_mask, other_value in second:
+            if index == other_index and (value ^ other_value) & mask & other_mask:
+                return False
+    return True
 
 
 def simplified(alternatives: Iterable[Terms]) -> list[Terms]:
-    """Less each that another contains."""
-    unique = sorted(set(alternatives))
-    return [t for t in unique if not any(other != t and _contains(other, t) for other in unique)]
+    """Less each that another contains, which is one that fixes no bit but as this one does.
+
+    A set of alternatives is a number with a bit for each, so that no two need to be compared.
+    """
+    by_bits = {_fixed_bits(terms): terms for terms in sorted(set(alternatives))}
+    fixing: defaultdict[tuple[int, int, int], int] = defaultdict(int)
+    for position, bits in enumerate(by_bits):
+        for bit in bits:
+            fixing[bit] |= 1 << position
+
+    def containing(bits: frozenset[tuple[int, int, int]]) -> int:
+        differing = reduce(or_, (fixing[bit] for bit in fixing.keys() - bits), 0)
+        return len(by_bits) - differing.bit_count()
+
+    return [terms for bits, terms in by_bits.items() if containing(bits) == 1]
 
 
-def _contains(outer: Terms, inner: Terms) -> bool:
-    return all(
-        any(
-            a.argument == b.argument and not a.mask & ~b.mask and b.value & a.mask == a.value
-            for b in inner
-        )
-        for a in outer
+def _fixed_bits(terms: Terms) -> frozenset[tuple[int, int, int]]:
+    """Each as its argument, its place and its value."""
+    return frozenset(
+        (index, place, value >> place & 1)
+        for index, mask, value in terms
+        for place in range(mask.bit_length())
+        if mask >> place & 1
     )
 
 
@@ -40,7 +56,8 @@ def without(alternatives: list[Terms], holes: Iterable[Terms], limit: int) -> li
     for hole in holes:
         if len(alternatives) > limit:
             break
-        alternatives = [piece for terms in alternatives for piece in _around(terms, hole)]
+        if any(overlap(terms, hole) for terms in alternatives):
+            alternatives = [piece for terms in alternatives for piece in _around(terms, hole)]
     return alternatives if len(alternatives) <= limit else None
 
 
