@@ -1,16 +1,17 @@
 """What one profile allows that another does not."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from syslace.pipeline.filter_terms import arguments_beyond, as_filter, code_makers
+from syslace.pipeline.widening import Widening, counterparts, widenings
 from syslace.policy.danger import may_make_code
 from syslace.policy.oci import OciProfile
 from syslace.policy.profile import PHASES, Phase, Profile, Program
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY
 
-__all__ = ["COUNTED", "FAILURES", "Change", "compare"]
+__all__ = ["COUNTED", "Change", "compare", "objections"]
 
 _CALLS, _UNSEEN = "calls", "unseen calls"
 _EXECUTABLE, _ENTRIES, _VALUES = "executable memory", "other entries", "argument values"
@@ -29,20 +30,25 @@ class Change(NamedTuple):
     removed: list[str]
 
 
-def _opened(change: Change) -> list[str]:
-    return change.added if change.kind in _OPENINGS else []
+def objections(
+    old: Profile | OciProfile, new: Profile | OciProfile, only_dangerous: bool
+) -> list[str]:
+    """What `new` opens, for a gate to object to."""
+    found = [
+        _opening(change.kind, item)
+        for change in compare(old, new)
+        if change.kind in _OPENINGS
+        for item in change.added
+    ]
+    if isinstance(old, Profile) and isinstance(new, Profile):
+        found += widenings(old, new)
+    return list(dict.fromkeys(w.what for w in found if w.is_dangerous or not only_dangerous))
 
 
-def _opened_danger(change: Change) -> list[str]:
-    return [x for x in _opened(change) if x in DANGEROUS or change.kind in (_EXECUTABLE, _ENTRIES)]
-
-
-# Which changes a gate may object to.
-FAILURES: dict[str, Callable[[Change], object]] = {
-    "any": bool,
-    "added": _opened,
-    "dangerous": _opened_danger,
-}
+def _opening(kind: str, item: str) -> Widening:
+    if kind in (_EXECUTABLE, _ENTRIES):
+        return Widening(f"{kind} ({item})", True)
+    return Widening(item, item.partition("(")[0] in DANGEROUS)
 
 
 def compare(old: Profile | OciProfile, new: Profile | OciProfile) -> list[Change]:
@@ -54,16 +60,13 @@ def compare(old: Profile | OciProfile, new: Profile | OciProfile) -> list[Change
 
 
 def _compare_profiles(old: Profile, new: Profile) -> list[Change]:
-    # The first programs are each other's counterparts, whatever their paths.
-    before = {program.path: program for program in old.programs[1:]}
-    before[new.programs[0].path] = old.programs[0]
     changes = [
         _change(None, None, "programs", *({p.path for p in side.programs} for side in (old, new))),
         _change(None, None, "rules", *(set(map(describe_rule, side.rules)) for side in (old, new))),
         Change(None, None, "builds", _rebuilt(old, new), []),
     ]
-    for program in new.programs:
-        changes += _compare_programs(before.get(program.path), program)
+    for was, program in counterparts(old, new):
+        changes += _compare_programs(was, program)
     return changes
 
 
@@ -80,6 +83,8 @@ def _rebuilt(old: Profile, new: Profile) -> list[str]:
 def _compare_programs(old: Program | None, new: Program) -> Iterator[Change]:
     if old is None:
         yield _change(new.path, None, _CALLS, set(), _all_calls(new))
+        makers = set[str]().union(*map(_makes_code, new.phases.values()))
+        yield _change(new.path, None, _EXECUTABLE, set(), makers)
         return
     yield _change(new.path, None, "files", *({*p.libraries, *p.plugins} for p in (old, new)))
     yield _change(new.path, None, "phases", old.phases.keys(), new.phases.keys())

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import REPOSITORY, SYSLACE, assert_one_line_error, succeed, syslace
-from syslace.pipeline.difference import FAILURES, compare
+from syslace.pipeline.difference import compare, objections
 from syslace.pipeline.either_profile import load_either
 from syslace.policy import oci_file
 from syslace.policy.errors import SyslaceError
@@ -57,7 +57,9 @@ def test_only_arguments_beyond_the_other_sides_are_added(family, added):
 
     below, one = allowing(op="SCMP_CMP_LT", value=38), allowing(op="SCMP_CMP_EQ", value=family)
     (change,) = compare(below, one)
-    assert FAILURES["added"](change) == added and change.removed == ["socket(0<0x26)"]
+    assert objections(below, one, only_dangerous=False) == added and change.removed == [
+        "socket(0<0x26)"
+    ]
 
 
 def test_a_deny_list_a_bundle_and_no_filter():
@@ -79,8 +81,8 @@ def test_a_deny_list_a_bundle_and_no_filter():
 )
 def test_the_gate_sees_new_danger(old, new):
     before, after = read(TEXT), read(TEXT.replace(old, new))
-    assert any(map(FAILURES["dangerous"], compare(before, after)))
-    assert not any(map(FAILURES["dangerous"], compare(after, before)))
+    assert objections(before, after, only_dangerous=True)
+    assert not objections(after, before, only_dangerous=True)
 
 
 @pytest.mark.parametrize(

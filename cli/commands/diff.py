@@ -1,12 +1,15 @@
+import logging
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from syslace.cli import difference_view
-from syslace.pipeline.difference import FAILURES, compare
+from syslace.pipeline.difference import compare, objections
 from syslace.pipeline.either_profile import load_either
+from syslace.policy.errors import first_few
 from syslace.policy.oci import DOCKER_CAPABILITIES, Host
 from syslace.policy.oci_file import capability_named, kernel_version
 
+_LOG = logging.getLogger("syslace")
 _VIEWS = {"text": difference_view.as_text, "json": difference_view.as_json}
 
 
@@ -17,9 +20,10 @@ def define(parser: ArgumentParser) -> None:
     option("--format", choices=_VIEWS, default="text", help="default: text")
     option(
         "--fail-on",
-        choices=FAILURES,
+        choices=("any", "added", "dangerous"),
         default="any",
-        help="exit 1 on any difference (the default), on an added call, or on a dangerous one",
+        help="exit 1 on any difference (the default), if NEW allows more (a call, an argument, "
+        "a rule that is gone), or only if that is dangerous",
     )
     option(
         "--cap-add",
@@ -40,9 +44,14 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     host = Host(DOCKER_CAPABILITIES.union(arguments.cap_add), arguments.kernel)
-    changes = compare(load_either(arguments.old, host), load_either(arguments.new, host))
-    print(_VIEWS[arguments.format](changes), end="")
-    return int(any(map(FAILURES[arguments.fail_on], changes)))
+    old, new = load_either(arguments.old, host), load_either(arguments.new, host)
+    changes = compare(old, new)
+    print(_VIEWS[arguments.format](changes), end="", flush=True)
+    if arguments.fail_on == "any":
+        return int(bool(changes))
+    if opened := objections(old, new, only_dangerous=arguments.fail_on == "dangerous"):
+        _LOG.info(f"--fail-on {arguments.fail_on} fails on {first_few(opened, 8)}")
+    return int(bool(opened))
 
 
 def _version(text: str) -> tuple[int, int]:
