@@ -52,7 +52,8 @@ class Module:
     def offset_tables(self) -> dict[int, list[int]]:
         """By the address of each table of offsets, the data that it leads to."""
         tables: dict[int, list[int]] = {}
-        pairs = self.code.relative_data
+        # glibc has none, and among its many numbers some look like one.
+        pairs = self.code.relative_data[: 0 if self.is_glibc else None]
         for table, target in zip(pairs[::2], pairs[1::2], strict=True):
             tables.setdefault(table, []).append(target)
         return tables

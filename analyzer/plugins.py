@@ -138,7 +138,9 @@ class Plugins:
     def _is_platform(self, module: Module) -> bool:
         """The C library and the loader have their own private dlopen and dlsym."""
         is_static = module is self._linked.executable and self._search.interpreter is None
-        return is_static or module.is_c_library or module.is_loader
+        # Before glibc 2.34, libpthread is a file apart.
+        is_part = "__libc_dlopen_mode" in module.linkage.imports
+        return is_static or is_part or module.is_c_library or module.is_loader
 
     def _follow_dlopen(self) -> set[Module]:
         """Return the modules that open files, but never the C library or the program itself."""

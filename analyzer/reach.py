@@ -102,8 +102,7 @@ class Reach:
             seen.add(target)
             module, address, _ = target
             if (block := module.block_at(address)) is None:
-                pending += self._held_in(module, self._slots_exposed_by(module, address))
-                pending += (Target(module, at) for at in module.offset_tables.get(address, ()))
+                pending += self._exposed_by(module, address)
             elif block not in self.withheld or taker not in module.blocks:
                 self.take_function(block, taker)
 
@@ -116,18 +115,22 @@ class Reach:
         pointers, pointed_to = module.linkage.pointers, self.linked.pointed_to
         return [target for slot in slots for target in pointed_to(module, pointers[slot])]
 
-    def _slots_exposed_by(self, module: Module, address: int) -> list[int]:
-        if address in module.linkage.got:
-            return [address] if address in module.linkage.pointers else []
-        if address in self._followed[module]:
+    def _exposed_by(self, module: Module, address: int) -> list[Target]:
+        """What code can get to from an address in the module's data, and has not got to yet."""
+        linkage, followed = module.linkage, self._followed[module]
+        if address in followed:
             return []
-        self._followed[module].add(address)
+        if address in linkage.got:
+            return self._held_in(module, [address]) if address in linkage.pointers else []
+        followed.add(address)
         self._unread[module].add(address)
-        fresh = [
-            at for at in module.objects.exposed_by(address) if (module, at) not in self._objects
-        ]
-        self._objects.update((module, index) for index in fresh)
-        return [slot for index in fresh for slot in module.objects.slots_in(index)]
+        found = [Target(module, at) for at in module.offset_tables.get(address, ())]
+        if module.objects.may_expose(address):
+            for index in module.objects.exposed_by(address):
+                if (module, index) not in self._objects:
+                    self._objects.add((module, index))
+                    found += self._held_in(module, module.objects.slots_in(index))
+        return found
 
     def settle(self) -> None:
         """Follow every edge from the roots added so far."""

@@ -17,7 +17,7 @@ __all__ = ["cached_sweep", "sweep"]
 class _Layout(ctypes.Structure):
     """`struct layout` of native/sweep.h."""
 
-    _fields_ = (("vectors", Vector * 12), ("numbers", ctypes.c_uint64 * 3))
+    _fields_ = (("vectors", Vector * 13), ("numbers", ctypes.c_uint64 * 3))
 
 
 def cached_sweep(linkage: Linkage) -> Code:
@@ -57,6 +57,7 @@ def _find_blocks(layout: Layout) -> Code:
         addresses(flat((at, linkage.pointers[at].addend) for at in sorted(linkage.pointers)), 2),
         addresses(sorted(linkage.got)),
         addresses(sorted(layout.named_entries())),
+        addresses(sorted({symbol.address for symbol in linkage.symbols if symbol.is_object})),
         addresses(sorted(layout.relocated_code())),
     )
     found = (Vector * len(COMPILED_FIELDS))()

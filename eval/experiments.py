@@ -54,8 +54,8 @@ class Settings:
     quick: bool
     profile: Path | None = None
     guest: str | None = None
-    # For `oracle`: trees that each hold another glibc to build against.
-    sysroots: tuple[Path, ...] = ()
+    # For `oracle`: C compilers that each build against a glibc of their own.
+    compilers: tuple[str, ...] = ()
 
     @property
     def rounds(self) -> int:

@@ -2,13 +2,14 @@
  * Finds the 32-bit offsets that data holds in place of pointers, and that need no relocation: the
  * lookup tables of clang, relative vtables, and the records of hand-written assembly.
  *
- * An offset counts from the start of its table, or from its own address.
+ * An offset counts from the start of its table, from its own address, or from a function whose
+ * address is taken together with the table's. The low half of a 64-bit offset reads as one too.
  */
 #include <string.h>
 
 #include "sweep.h"
 
-enum { WIDTH = 4 };
+enum { WIDTH = 4, LARGEST_RECORD = 1024 };
 
 /* A part of the file's data, with its bytes. */
 struct data {
@@ -68,7 +69,35 @@ static bool is_data(const struct sweep *sweep, uint64_t address)
 	return count && address < ranges->items[count - 1].second;
 }
 
-/* Small numbers abound, so a table of offsets to data counts only whole, and from its start. */
+/* Whether a relocated word lies at `address` or soon after, as in a record or a table of them. */
+static bool may_hold_pointers(const struct sweep *sweep, uint64_t address)
+{
+	const pair_vector *pointers = &sweep->layout->pointers;
+	size_t next = COUNT_UP_TO(*pointers, address - 1);
+
+	return !(address % 8) && next < pointers->count && pointers->items[next].first - address < LARGEST_RECORD &&
+	       is_data(sweep, address);
+}
+
+/* Anywhere in the object, the offsets that lead to more pointers. */
+static void find_records(const struct sweep *sweep, const struct data *data, uint64_t object,
+			 uint64_t limit, address_vector *found)
+{
+	const pair_vector *pointers = &sweep->layout->pointers;
+
+	for (uint64_t at = object; pointers->count && at + WIDTH <= limit; at += WIDTH) {
+		const uint64_t targets[] = { object + offset_at(data, at), at + offset_at(data, at) };
+
+		for (size_t i = 0; i < 2; i++)
+			if ((targets[i] < object || targets[i] >= limit) &&
+			    targets[i] + LARGEST_RECORD > pointers->items[0].first && may_hold_pointers(sweep, targets[i])) {
+				PUSH(*found, object);
+				PUSH(*found, targets[i]);
+			}
+	}
+}
+
+/* Small numbers abound, so offsets to other data, such as strings, count only as a whole table. */
 static void find_data_table(const struct sweep *sweep, const struct data *data, uint64_t table,
 			    uint64_t limit, bool self_relative, address_vector *found)
 {
@@ -101,17 +130,50 @@ static void search_object(struct sweep *sweep, const struct data *data, uint64_t
 	}
 }
 
-/* The aligned addresses that instructions take and that relocated words hold, sorted. */
+/* Read `table` as offsets from the function at `base`, for as long as they name functions. */
+static void search_from_function(struct sweep *sweep, uint64_t table, uint64_t base, address_vector *held)
+{
+	size_t size;
+	const struct data data = { .start = table, .bytes = file_at(sweep, table, &size) };
+
+	for (uint64_t at = table, zeros = 0; at + WIDTH <= table + size && zeros < 3; at += WIDTH) {
+		int32_t offset = offset_at(&data, at);
+
+		/* The base itself, or the upper half of a 64-bit offset. */
+		zeros = offset == 0 || offset == -1 ? zeros + 1 : 0;
+		if (!zeros && !hold_function(sweep, base + offset, held))
+			break;
+	}
+}
+
+static void search_from_functions(struct sweep *sweep, address_vector *held)
+{
+	EACH(block, sweep->blocks) {
+		size_t first = block->references.first, stop = first + block->references.count;
+		const uint64_t *taken = sweep->references.items;
+
+		for (size_t base = first; base < stop; base++)
+			for (size_t table = first; table < stop && is_code(sweep, taken[base]); table++)
+				if (!sweep->reference_widths.items[table] && is_data(sweep, taken[table]))
+					search_from_function(sweep, taken[table], taken[base], held);
+	}
+}
+
+/* The aligned addresses that instructions take, relocated words hold and symbols name, sorted. */
 static address_vector object_starts(const struct sweep *sweep)
 {
 	address_vector starts = { 0 };
 
 	for (size_t i = 0; i < sweep->references.count; i++)
-		if (!sweep->reference_widths.items[i] && !(sweep->references.items[i] % WIDTH))
+		if (!sweep->reference_widths.items[i] && !(sweep->references.items[i] % WIDTH) &&
+		    is_data(sweep, sweep->references.items[i]))
 			PUSH(starts, sweep->references.items[i]);
 	EACH(pointer, sweep->layout->pointers)
-		if (!(pointer->second % WIDTH))
+		if (!(pointer->second % WIDTH) && is_data(sweep, pointer->second))
 			PUSH(starts, pointer->second);
+	EACH(address, sweep->layout->exported_data)
+		if (!(*address % WIDTH) && is_data(sweep, *address))
+			PUSH(starts, *address);
 	sort_without_repeats(&starts);
 	return starts;
 }
@@ -120,6 +182,7 @@ void find_relative_pointers(struct sweep *sweep, address_vector *held, address_v
 {
 	address_vector starts = object_starts(sweep);
 
+	search_from_functions(sweep, held);
 	EACH(range, sweep->layout->data) {
 		size_t size;
 		struct data data = { .start = range->first, .bytes = file_at(sweep, range->first, &size) };
@@ -131,6 +194,7 @@ void find_relative_pointers(struct sweep *sweep, address_vector *held, address_v
 
 			limit = next < starts.count && starts.items[next] < data.end ? starts.items[next] : data.end;
 			search_object(sweep, &data, at, limit, &base, held);
+			find_records(sweep, &data, at, limit, to_data);
 			find_data_table(sweep, &data, at, limit, false, to_data);
 			find_data_table(sweep, &data, at, limit, true, to_data);
 		}

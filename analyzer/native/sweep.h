@@ -18,7 +18,7 @@ struct layout {
 	pair_vector data;
 	/* Function and landing pad; and, sorted, relocated word and value. */
 	pair_vector pads, pointers;
-	address_vector got, declared, relocated;
+	address_vector got, declared, exported_data, relocated;
 	uint64_t low;
 	/* The addresses that a position-dependent file may hold as plain numbers. */
 	uint64_t image_start, image_end;

@@ -237,8 +237,9 @@ static bool finish(struct sweep *sweep, struct block *block, const struct instru
 	case FLOW_TRAP:
 		return false;
 	}
-	if (!is_call(block->kind))
-		return block->kind == PLAIN;
+	/* A static file calls address 0 for a weak symbol that is absent, and such a block stays PLAIN. */
+	if (!is_call(block->kind) && block->kind != PLAIN)
+		return false;
 	function = function_at(sweep, last->address);
 	return !function || last->end < function->second;
 }

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -25,11 +26,11 @@ def define(parser: ArgumentParser) -> None:
     )
     option("--profile", metavar="FILE", type=Path, help="for servers: measure under this profile")
     option(
-        "--sysroot",
-        metavar="DIR",
-        type=Path,
+        "--compiler",
+        metavar="FILE",
+        type=os.path.abspath,
         action="append",
-        help="for oracle: also build against the glibc in DIR/lib64; repeatable",
+        help="for oracle: also build with this gcc, against its own glibc; repeatable",
     )
     option("--quick", action="store_true", help="fewer and shorter runs")
     option(
@@ -45,11 +46,11 @@ def execute(arguments: Namespace) -> int:
     servers = tuple(dict.fromkeys(arguments.server or NAMES))
     if arguments.profile and (arguments.experiment != "servers" or len(servers) > 1):
         raise UsageError("--profile needs 'eval servers --server NAME', with the profile's server")
-    if arguments.sysroot and arguments.experiment != "oracle":
-        raise UsageError("--sysroot needs 'eval oracle'; drop it")
+    if arguments.compiler and arguments.experiment != "oracle":
+        raise UsageError("--compiler needs 'eval oracle'; drop it")
     guest = arguments.guest or (None if arguments.quick else FLAVOURS[0])
-    output, sysroots = Path(arguments.output), tuple(arguments.sysroot or ())
-    settings = Settings(servers, output, arguments.quick, arguments.profile, guest, sysroots)
+    output, compilers = Path(arguments.output), tuple(arguments.compiler or ())
+    settings = Settings(servers, output, arguments.quick, arguments.profile, guest, compilers)
     experiments.prepare(settings)
     perform = partial(_perform, settings, arguments.rebuild)
     if arguments.experiment != "all":

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from syslace.eval.site import Failure, last_line, tool_environment
+from syslace.eval.site import Failure, Site, is_installed, last_line, tool_environment
 
 __all__ = ["PROGRAMS", "Build", "builds", "make"]
 
@@ -17,6 +17,8 @@ _SOURCES = {"C": "idioms.c", "C++": "idioms.cc", "Rust": "idioms.rs", "Go": "idi
 _COMPILERS = {"gcc": "C", "clang": "C", "musl-gcc": "C", "g++": "C++", "clang++": "C++"}
 _LINKERS = ("bfd", "gold", "lld", "mold")
 _LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
+_COMMON = "-pthread -D_GNU_SOURCE"
+_LOADER, _UNWINDER = "ld-linux-x86-64.so.2", "libgcc_s.so.1"
 _SHARED = "shared"
 _FORMS = {
     "PIE": "-fPIE -pie",
@@ -86,17 +88,16 @@ class Build(NamedTuple):
         return " ".join(self.command.split())
 
 
-def builds(sysroots: Sequence[Path] = ()) -> list[Build]:
-    """Those whose compiler is installed. Each of `sysroots` holds another glibc."""
+def builds(cross_compilers: Sequence[str] = ()) -> list[Build]:
+    """Those whose compiler is installed. Each of `cross_compilers` has a glibc of its own."""
     found = [*_plain(), *_with_options(), *_rust(), *_go()]
-    found += [build for sysroot in sysroots for build in _against(sysroot.absolute())]
-    path = tool_environment()["PATH"]
+    found += [build for compiler in cross_compilers for build in _against_own_glibc(compiler)]
     compilers = ((b, next(w for w in b.command.split() if "=" not in w)) for b in found)
-    return [build for build, compiler in compilers if shutil.which(compiler, path=path)]
+    return [build for build, compiler in compilers if is_installed(compiler)]
 
 
 def _c(compiler: str, form: str, options: str) -> Build:
-    command = f"{compiler} {options} {_FORMS[form]} -pthread -D_GNU_SOURCE"
+    command = f"{compiler} {options} {_FORMS[form]} {_COMMON}"
     command += " -std=gnu++17" * (_COMPILERS[compiler] == "C++")
     if compiler == "musl-gcc":
         return Build("C", form, command, "musl", compiler)
@@ -133,14 +134,18 @@ def _go() -> Iterator[Build]:
             yield Build("Go", form, f"{command} {option}")
 
 
-def _against(sysroot: Path) -> Iterator[Build]:
-    libraries = sysroot / "lib64"
-    # Debian's compilers look in its own multiarch folders, whatever the sysroot.
-    options = f"--sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{libraries}"
-    loader = f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2,-rpath,{libraries}"
-    for (compiler, level), form in itertools.product([("gcc", "-O2"), ("clang", "-O1")], _FORMS):
-        linking = "" if "static" in form else f"{loader},--disable-new-dtags"
-        yield _c(compiler, form, f"{level} {options} {linking}")._replace(c_library=sysroot.name)
+def _against_own_glibc(compiler: str) -> Iterator[Build]:
+    def ask(*options: str) -> str:
+        return Site(Path.cwd()).tool(compiler, *options, feed="__GLIBC__.__GLIBC_MINOR__").strip()
+
+    version = ask("-E", "-P", "-include", "features.h", "-").replace(" ", "")
+    loader, unwinder = (Path(ask(f"-print-file-name={name}")) for name in (_LOADER, _UNWINDER))
+    # Unlike RUNPATH, RPATH also serves the libraries that the C library opens.
+    search = f"--disable-new-dtags,-rpath,{loader.parent}:{unwinder.parent}"
+    for form, level in itertools.product(_FORMS, ("-O0", "-O2")):
+        options = level if "static" in form else f"{level} -Wl,--dynamic-linker={loader},{search}"
+        command = f"{compiler} {options}"
+        yield Build("C", form, f"{command} {_FORMS[form]} {_COMMON}", f"glibc {version}", command)
 
 
 def make(build: Build, folder: Path) -> Path:

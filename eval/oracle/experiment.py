@@ -92,7 +92,7 @@ def _subjects(settings: Settings, report: Report) -> Iterator[_Subject]:
         "corpus": corpus,
         "builds": [
             _Subject(f"{b.language}, {b.c_library}", str(b), partial(_check_build, b))
-            for b in builds(settings.sysroots)
+            for b in builds(settings.compilers)
         ],
         "servers": [
             _Subject("Servers", server.name, partial(_check_server, server.name))

@@ -30,7 +30,7 @@ from syslace.policy.trace import Mapping, origin_at
 
 _INT3 = b"\xcc"
 _WAIT_FOR_THREADS = 0x40000000
-_FORWARDED = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGWINCH")
 
 
 @dataclass(eq=False)
@@ -220,8 +220,8 @@ def _start(command: Sequence[str]) -> int:
 
 def main(plan: str, record: str, *command: str) -> int:
     pid = _start(command)
-    for number in _FORWARDED:
-        signal.signal(number, lambda received, _frame: os.kill(pid, received))
+    for name in _FORWARDED:
+        signal.signal(signal.Signals[name], lambda received, _frame: os.kill(pid, received))
     recorder = _Recorder(pickle.loads(Path(plan).read_bytes()), pid)
     status = recorder.run()
     Path(record).write_bytes(pickle.dumps(recorder.record))

@@ -11,6 +11,8 @@ from syslace.eval.oracle.plan import Spans
 
 __all__ = ["function_entries", "unreachable_code"]
 
+_NOP = b"\x90"
+
 
 def function_entries(linkage: Linkage) -> Spans:
     offsets = (linkage.elf.offset_of(start) for start, _ in _functions(linkage))
@@ -40,7 +42,9 @@ def unreachable_code(linkage: Linkage, reachable: Iterable[tuple[int, int]]) -> 
     for start, end in reachable:
         fill(start, end, b"\0")
     runs = ((elf.offset_of(low + run.start()), len(run[0])) for run in re.finditer(b"\1+", dead))
-    return [(at, at + size) for at, size in runs if at is not None]
+    spans = ((at, at + size) for at, size in runs if at is not None)
+    # The sweep takes the nop that begins a label's code for padding.
+    return [(start, end) for start, end in spans if elf.data[start : min(end, start + 2)] != _NOP]
 
 
 def _functions(linkage: Linkage) -> Iterator[tuple[int, int]]:
