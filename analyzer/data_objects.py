@@ -38,12 +38,9 @@ class DataObjects:
         for low, high in set(named):
             kept.difference_update(ordered[bisect_right(ordered, low) : bisect_left(ordered, high)])
         self._cuts = sorted({0, *kept, *(section.address for section in sections), 1 << 64})
-        first = self._containing(self._slots[0]) if self._slots else -1
-        self._lowest_exposing = self._cuts[first] - self._look_ahead
-
-    def may_expose(self, address: int) -> bool:
-        """A quick test, which the strings and constants below the first pointer fail."""
-        return address >= self._lowest_exposing
+        first = self._containing(min(linkage.pointers, default=1 << 64))
+        # No lower address exposes a pointer.
+        self.lowest_exposing = self._cuts[first] - self._look_ahead
 
     def exposed_by(self, address: int) -> list[int]:
         """Code may refer to an unnamed table by an address before it, as for table[i - 1]."""

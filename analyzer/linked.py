@@ -49,6 +49,11 @@ class Module:
         return DataObjects(self.linkage, self.code, split_at_references=self.is_glibc)
 
     @cached_property
+    def inert_data(self) -> range:
+        """Addresses that lead to no code and no relocated pointer. Most strings lie there."""
+        return range(max(self.code.starts[-1:], default=0) + 1, self.objects.lowest_exposing)
+
+    @cached_property
     def offset_tables(self) -> dict[int, list[int]]:
         """By the address of each table of offsets, the data that it leads to."""
         tables: dict[int, list[int]] = {}

@@ -125,11 +125,10 @@ class Reach:
         followed.add(address)
         self._unread[module].add(address)
         found = [Target(module, at) for at in module.offset_tables.get(address, ())]
-        if module.objects.may_expose(address):
-            for index in module.objects.exposed_by(address):
-                if (module, index) not in self._objects:
-                    self._objects.add((module, index))
-                    found += self._held_in(module, module.objects.slots_in(index))
+        for index in () if address in module.inert_data else module.objects.exposed_by(address):
+            if (module, index) not in self._objects:
+                self._objects.add((module, index))
+                found += self._held_in(module, module.objects.slots_in(index))
         return found
 
     def settle(self) -> None:
@@ -146,11 +145,15 @@ class Reach:
     def _take_references(self, block: int) -> None:
         module = self.linked.module_of(block)
         swept, index, followed = module.code, block - module.base, self._followed[module]
+        inert = module.inert_data
         for at in range(swept.reference_index[index], swept.reference_index[index + 1]):
             address, width = swept.references[at], swept.reference_widths[at]
             if address in followed:
                 continue
-            if width and address not in module.linkage.got:
+            if address in inert and address not in module.offset_tables:
+                followed.add(address)
+                self._unread[module].add(address)
+            elif width and address not in module.linkage.got:
                 # The instruction gets what lies there, but no address with which to get more.
                 self._unread[module].add(address)
                 slots = module.objects.slots_between(address - 7, address + width)

@@ -5,18 +5,19 @@
 
 enum { NEAR = 1 << 16 };
 
-/* The function around `address`. Without known bounds, it runs from one `entry` mark to the next. */
-static struct pair span_of(const struct sweep *sweep, uint64_t address, enum mark entry)
+/* The function around a block. Without known bounds, it runs from one `entry` mark to the next. */
+static struct pair span_of(const struct sweep *sweep, const struct block *block, enum mark entry)
 {
-	const struct pair *function = function_at(sweep, address);
-	struct pair span = { address, address + 1 };
+	const struct pair *function = function_at(sweep, block->last);
+	struct pair span = function ? *function : (struct pair){ block->last, block->last + 1 };
 
-	if (function)
-		return *function;
-	while (span.first > sweep->low && !(MARKS(sweep, span.first) & entry))
+	while (!function && span.first > sweep->low && !(MARKS(sweep, span.first) & entry))
 		span.first--;
-	while (span.second < sweep->high && !(MARKS(sweep, span.second) & entry))
+	while (!function && span.second < sweep->high && !(MARKS(sweep, span.second) & entry))
 		span.second++;
+	/* A block can run on into the next function. */
+	if (block->start < span.first)
+		span.first = block->start;
 	return span;
 }
 
@@ -94,22 +95,23 @@ static address_vector references_in(const struct sweep *sweep, struct pair span)
 {
 	address_vector addresses = { 0 };
 
-	for (uint64_t at = span.first; at < span.second; at++) {
-		const struct block *block = block_at(sweep, at);
+	const uint32_t *numbers = sweep->block_at;
 
-		for (size_t i = 0; block && i < block->references.count; i++)
-			PUSH(addresses, sweep->references.items[block->references.first + i]);
+	for (uint64_t at = span.first - sweep->low, stop = span.second - sweep->low; at < stop; at++) {
+		if (!numbers[at])
+			continue;
+		struct slice references = sweep->blocks.items[numbers[at] - 1].references;
+
+		for (size_t i = 0; i < references.count; i++)
+			PUSH(addresses, sweep->references.items[references.first + i]);
 	}
 	sort_without_repeats(&addresses);
 	return addresses;
 }
 
-/* The targets of the tables that the blocks which start in `span` refer to. */
-static void read_tables(struct sweep *sweep, struct pair span, uint64_t jump,
-			address_vector *targets)
+/* The targets of those of `tables` that are tables. It frees them. */
+static void read_tables(struct sweep *sweep, address_vector tables, uint64_t jump, address_vector *targets)
 {
-	address_vector tables = references_in(sweep, span);
-
 	targets->count = 0;
 	EACH(table, tables)
 		read_table(sweep, *table, jump, targets);
@@ -150,15 +152,12 @@ static void find_jump_tables(struct sweep *sweep)
 }
 
 /* Whether the code takes an address inside itself, to which it may add any offset. */
-static bool takes_own_label(const struct sweep *sweep, struct pair span)
+static bool takes_own_label(const struct sweep *sweep, struct pair span, const address_vector *taken)
 {
-	address_vector taken = references_in(sweep, span);
-	bool found = false;
-
-	EACH(address, taken)
-		found |= *address > span.first && *address < span.second && block_at(sweep, *address);
-	free(taken.items);
-	return found;
+	EACH(address, *taken)
+		if (*address > span.first && *address < span.second && block_at(sweep, *address))
+			return true;
+	return false;
 }
 
 /* One function's indirect jumps, as a run of `open_jumps`, and the targets of all its tables. */
@@ -181,16 +180,18 @@ static bool next_group(struct sweep *sweep, struct group *group)
 	const struct block *jump = block_at(sweep, jumps->items[group->stop++]);
 
 	/* Without bounds, a label whose address is taken looks like the next function. */
-	group->span = span_of(sweep, jump->last, CERTAIN_ENTRY);
-	group->takes_label = takes_own_label(sweep, group->span);
-	if (!group->takes_label)
-		group->span = span_of(sweep, jump->last, ENTRY);
-	/* A block can run on into the next function. */
-	if (jump->start < group->span.first)
-		group->span.first = jump->start;
+	group->span = span_of(sweep, jump, CERTAIN_ENTRY);
+	address_vector taken = references_in(sweep, group->span);
+
+	group->takes_label = takes_own_label(sweep, group->span, &taken);
+	if (!group->takes_label && !function_at(sweep, jump->last)) {
+		free(taken.items);
+		group->span = span_of(sweep, jump, ENTRY);
+		taken = references_in(sweep, group->span);
+	}
 	while (group->stop < jumps->count && jumps->items[group->stop] < group->span.second)
 		group->stop++;
-	read_tables(sweep, group->span, jump->last, &group->targets);
+	read_tables(sweep, taken, jump->last, &group->targets);
 	return true;
 }
 
@@ -228,7 +229,7 @@ static void connect_jump(struct sweep *sweep, const struct group *group, struct 
 	address_vector targets = { 0 };
 	bool computed = computes_target(sweep, jump), lists_functions = false;
 
-	read_tables(sweep, (struct pair){ jump->start, jump->start + 1 }, jump->last, &targets);
+	read_tables(sweep, references_in(sweep, (struct pair){ jump->start, jump->start + 1 }), jump->last, &targets);
 	bool has_own = targets.count;
 
 	if (!has_own)

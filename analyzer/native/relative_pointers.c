@@ -28,14 +28,12 @@ static int32_t offset_at(const struct data *data, uint64_t address)
 /* Where bounds are unknown, any code that no edge has led to may be a function. */
 static bool may_be_function(const struct sweep *sweep, uint64_t address)
 {
-	const struct pair *function;
-
 	if (!is_code(sweep, address))
 		return false;
-	function = function_at(sweep, address);
 	if (MARKS(sweep, address) & ENTRY || is_plt_stub(sweep, address))
 		return true;
-	return !function && !(MARKS(sweep, address) & COVERED) && skip_padding(sweep, address) == address &&
+	return !(MARKS(sweep, address) & COVERED) && !function_at(sweep, address) &&
+	       skip_padding(sweep, address) == address &&
 	       (address == sweep->low || !(address % 16) || MARKS(sweep, address - 1) & COVERED);
 }
 
@@ -51,9 +49,9 @@ static uint64_t skip_jump_table(const struct sweep *sweep, const struct data *da
 	return has_label ? at : table;
 }
 
-static bool hold_function(struct sweep *sweep, uint64_t address, address_vector *held)
+static inline bool hold_function(struct sweep *sweep, uint64_t address, address_vector *held)
 {
-	if (!may_be_function(sweep, address))
+	if (address - sweep->low >= sweep->high - sweep->low || !may_be_function(sweep, address))
 		return false;
 	MARKS(sweep, address) |= ENTRY;
 	PUSH(sweep->pending, address);
@@ -73,9 +71,13 @@ static bool is_data(const struct sweep *sweep, uint64_t address)
 static bool may_hold_pointers(const struct sweep *sweep, uint64_t address)
 {
 	const pair_vector *pointers = &sweep->layout->pointers;
+
+	if (address % 8 || address + LARGEST_RECORD <= pointers->items[0].first ||
+	    address > pointers->items[pointers->count - 1].first)
+		return false;
 	size_t next = COUNT_UP_TO(*pointers, address - 1);
 
-	return !(address % 8) && next < pointers->count && pointers->items[next].first - address < LARGEST_RECORD &&
+	return next < pointers->count && pointers->items[next].first - address < LARGEST_RECORD &&
 	       is_data(sweep, address);
 }
 
@@ -89,8 +91,7 @@ static void find_records(const struct sweep *sweep, const struct data *data, uin
 		const uint64_t targets[] = { object + offset_at(data, at), at + offset_at(data, at) };
 
 		for (size_t i = 0; i < 2; i++)
-			if ((targets[i] < object || targets[i] >= limit) &&
-			    targets[i] + LARGEST_RECORD > pointers->items[0].first && may_hold_pointers(sweep, targets[i])) {
+			if ((targets[i] < object || targets[i] >= limit) && may_hold_pointers(sweep, targets[i])) {
 				PUSH(*found, object);
 				PUSH(*found, targets[i]);
 			}
@@ -187,11 +188,12 @@ void find_relative_pointers(struct sweep *sweep, address_vector *held, address_v
 		size_t size;
 		struct data data = { .start = range->first, .bytes = file_at(sweep, range->first, &size) };
 		uint64_t base = 0, limit;
+		size_t next = COUNT_UP_TO(starts, data.start);
 
 		data.end = data.start + (size < range->second - range->first ? size : range->second - range->first);
 		for (uint64_t at = data.start + -data.start % WIDTH; at < data.end; at = limit) {
-			size_t next = COUNT_UP_TO(starts, at);
-
+			while (next < starts.count && starts.items[next] <= at)
+				next++;
 			limit = next < starts.count && starts.items[next] < data.end ? starts.items[next] : data.end;
 			search_object(sweep, &data, at, limit, &base, held);
 			find_records(sweep, &data, at, limit, to_data);

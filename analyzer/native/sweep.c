@@ -207,6 +207,7 @@ static void find_blocks(struct sweep *sweep, address_vector *held, address_vecto
 	EACH(address, sweep->references)
 		PUSH(sweep->known_data, *address);
 	sort_without_repeats(&sweep->known_data);
+	/* Code that only an offset leads to may have tables of its own. */
 	for (size_t known = SIZE_MAX; known != sweep->blocks.count; explore(sweep)) {
 		exhaust(sweep);
 		known = sweep->blocks.count;
