@@ -8,17 +8,20 @@ unexport PYTHONDONTWRITEBYTECODE
 BUILD_PACKAGES := clang gcc libbpf-dev libc6-dev python3 python3-venv strace
 DEMO_PACKAGES := apache2-utils iproute2 nginx util-linux
 TEST_PACKAGES := age binutils bubblewrap busybox-static chromium crun curl fd-find g++ git \
-	groff-base jq libcap2-bin mawk musl-tools perl ripgrep runc shfmt sqlite3 systemd xz-utils
+	groff-base jq libcap2-bin lld mawk musl-tools perl ripgrep runc shfmt sqlite3 systemd xz-utils
 SERVER_PACKAGES := apache2 apache2-utils bind9 bind9-dnsutils bind9-utils dnsdiag dnsperf \
 	libmemcached-tools lighttpd lighttpd-mod-openssl lighttpd-mod-webdav memcached nginx openssl \
 	libseccomp2 postgresql python3-bpfcc redis-server unbound util-linux
+SYSTEM_PACKAGES := bubblewrap crun curl g++ libseccomp2 lld musl-tools openssl redis-server runc systemd
+SYSTEM_TESTS := $(wildcard tests/test_export*.py) tests/test_service_page.py tests/test_toolchains.py
+SUITE ?= trixie
 
 INSTALL := SYSLACE_STRICT_BUILD=1 $(VENV)/bin/pip install --quiet --editable
 # What build_native.py makes last.
 NATIVE := runtime/native/supervisor-seccomp-ebpf
 PACKAGES := analyzer cli codegen eval pipeline policy runtime tracer
 
-.PHONY: all demo reproduce test lint clean build-packages
+.PHONY: all demo reproduce test test-debian test-system lint clean build-packages
 
 all: $(VENV)/.installed $(NATIVE)
 
@@ -34,6 +37,14 @@ test: all $(VENV)/.test $(VENV)/.deep
 	@scripts/install-packages $(DEMO_PACKAGES) $(SERVER_PACKAGES) $(TEST_PACKAGES)
 	@# LSM hooks take seconds to detach at each run. vm-test covers them.
 	SYSLACE_NO_LSM=1 pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
+
+# What depends most on the system's compiler, C library, systemd and runtimes, in another Debian.
+test-debian:
+	scripts/in-debian $(SUITE) make demo test-system oracle EVAL_FLAGS=--quick
+
+test-system: all $(VENV)/.test
+	@scripts/install-packages $(DEMO_PACKAGES) $(SYSTEM_PACKAGES)
+	SYSLACE_NO_LSM=1 pytest --numprocesses 2 --dist loadfile $(SYSTEM_TESTS) $(PYTEST_FLAGS)
 
 lint: all $(VENV)/.lint
 	ruff check .
@@ -61,6 +72,7 @@ $(VENV)/.deep $(VENV)/.fuzz $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.in
 
 -include kernel/vm/targets.mk
 -include tests/sanitized/targets.mk
+-include eval/oracle/targets.mk
 
 $(NATIVE): build_native.py $(wildcard kernel/bpf/* kernel/examples/*.h runtime/launcher/* runtime/supervisor/*) $(VENV)/.installed
 	$(VENV)/bin/python build_native.py

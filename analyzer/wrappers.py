@@ -47,6 +47,9 @@ class IndirectCallers:
             elif passings := self._through_register(taker, wrapper, value):
                 yield from passings
             elif not self._only_compares(taker, wrapper):
+                if self._ends_in_retpoline(taker):
+                    # It hides its register, which may well be the one that holds the wrapper.
+                    yield Passing(taker, value)
                 module = self._linked.module_of(taker)
                 yield from self._with_record(taker, value) or self._guess(module, value)
 
@@ -66,6 +69,11 @@ class IndirectCallers:
         """Rust loads `syscall` from the GOT once, and then calls the register."""
         calls = self._reach.of_kind(code.INDIRECT, self._linked.function_blocks(taker))
         return [Passing(call, value) for call in calls if wrapper in self._targets_of(call)]
+
+    def _ends_in_retpoline(self, block: int) -> bool:
+        linked = self._linked
+        thunks = [at for at in linked.callees[block] if linked.kinds[at] == code.JUMP_INDIRECT]
+        return any(linked.callees[thunk] for thunk in thunks)
 
     def _only_compares(self, taker: int, wrapper: int) -> bool:
         """As a signal handler does, to see whether it interrupted a system call."""

@@ -83,3 +83,10 @@ def open_folder():
     folder.chmod(0o755)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def in_library_folder(tmp_path, monkeypatch):
+    """The test runs in an empty folder, which the loader searches."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))

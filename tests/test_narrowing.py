@@ -4,42 +4,18 @@ import os
 
 import pytest
 
-from support import SYSLACE, compile_program, execute, read_log, succeed
+from support import SYSLACE, compile_program, execute, succeed
+from support.building import SHARED, build, run_clean
 from syslace.analyzer.data_objects import DataObjects
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.root import Root
 from syslace.analyzer.sweep import sweep
-from syslace.pipeline import generate, learn, load_profile, save_profile
+from syslace.pipeline import generate, learn, load_profile
 
-HEADERS = "".join(
-    f"#include <{name}.h>\n" for name in ("dlfcn", "grp", "pwd", "signal", "stdio", "unistd")
-)
 SERVE = "__attribute__((noipa)) void serve(void)"
-SHARED = ("-shared", "-fPIC")
 
-
-@pytest.fixture(autouse=True)
-def workplace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-
-
-def build(name, source, *flags):
-    succeed("cc", "-O2", "-D_GNU_SOURCE", "-xc", "-", "-o", name, *flags, input=HEADERS + source)
-    return os.path.abspath(name)
-
-
-def last_phase(profile):
-    return list(profile.programs[0].phases.values())[-1].calls.keys()
-
-
-def run_clean(profile, *command, prefix=()):
-    """Return what the last phase allows, once the program has run with no violation."""
-    save_profile(profile, "p.json")
-    result = execute(*prefix, SYSLACE, "run", "p.json", "--log", "log", "--", *command)
-    assert (result.returncode, read_log("log")) == (0, []), result.stderr
-    return last_phase(profile)
+pytestmark = pytest.mark.usefixtures("in_library_folder")
 
 
 def serving(binary):

@@ -1,0 +1,328 @@
+"""What compilers, linkers and C libraries do that analysis must neither miss nor overrate."""
+
+import struct
+from pathlib import Path
+
+import pytest
+
+from support.building import SHARED, build, last_phase, run_clean
+from syslace.analyzer.elf import ElfFile
+from syslace.analyzer.root import Root
+from syslace.pipeline import generate, learn
+
+pytestmark = pytest.mark.usefixtures("in_library_folder")
+JUMP_SLOT = 7
+NO_UNWINDING = ("-fno-asynchronous-unwind-tables", "-s")
+
+
+def assembly(text):
+    return "".join(f'__asm__("{line.strip()}");\n' for line in text.strip().splitlines())
+
+
+def user_of(source, *flags, compiler="cc"):
+    """A program that calls `run` in a library made of `source`."""
+    build("libown.so", source, *SHARED, *flags, compiler=compiler)
+    return build("user", "void run(int); int main(int argc) { run(argc); }", "-w", "-L.", "-lown")
+
+
+def allowed(binary, *arguments):
+    return run_clean(generate(binary), binary, *arguments)
+
+
+def test_the_addend_of_a_got_slot_is_ignored():
+    """`-z mark-plt` puts one there."""
+    binary = Path(build("marked", "int main() { return getsid(0) < 0; }"))
+    table, data = ElfFile(str(binary), Root()).section(".rela.plt"), bytearray(binary.read_bytes())
+    for at in range(table.offset, table.offset + table.size, 24):
+        assert struct.unpack_from("<8xI", data, at) == (JUMP_SLOT,)
+        struct.pack_into("<q", data, at + 16, 0x1030)
+    binary.write_bytes(data)
+    assert "getsid" in last_phase(generate(binary))
+
+
+def test_musls_standard_streams():
+    binary = build("hello", 'int main() { return puts("hello") < 0; }', compiler="musl-gcc")
+    assert "writev" in allowed(binary)
+
+
+def test_clangs_table_of_offsets_to_records():
+    source = """
+        struct driver { int (*run)(int); };
+        static int session(int n) { return getsid(0); }
+        static int group(int n) { return getpgid(0); }
+        static const struct driver a = { session }, b = { group }, c = { fsync }, d = { dup };
+        const struct driver *find(int kind) {
+            switch (kind) { case 0: return &a; case 1: return &b; case 2: return &c;
+                            case 3: return &d; }
+            return 0;
+        }
+    """
+    build("libown.so", source, *SHARED, compiler="clang")
+    source = "int (**find(int))(int); int main(int argc) { (*find(argc))(0); }"
+    assert {"getsid", "getpgid"} <= allowed(build("user", source, "-w", "-L.", "-lown"))
+
+
+@pytest.mark.parametrize("flags", [(), NO_UNWINDING], ids=["bounded", "unbounded"])
+@pytest.mark.parametrize(
+    ("entry", "kind", "base"),
+    [
+        (".long {}-table", "int", "(char *)table"),
+        (".quad {}-table", "long", "(char *)table"),
+        (".long {}-.", "int", "(char *)&table[index]"),
+        (".long {}-anchor", "int", "(char *)anchor"),
+    ],
+)
+def test_a_table_of_offsets_to_functions(entry, kind, base, flags):
+    entries = "\n".join(entry.format(name) for name in ("group", "session"))
+    source = f"""
+        #define OWN __attribute__((used, noinline, aligned(16))) static
+        OWN void anchor(void) {{ getppid(); }}
+        OWN void group(void) {{ getpgid(0); }}
+        OWN void session(void) {{ getsid(0); }}
+        __attribute__((visibility("hidden"))) extern const {kind} table[];
+        void run(int index) {{ ((void (*)(void))({base} + table[index]))(); getuid(); }}
+    """ + assembly(f".section .rodata\n.p2align 3\ntable:\n{entries}\n.text")
+    assert {"getsid", "getpgid"} <= allowed(user_of(source, *flags))
+
+
+def test_an_offset_among_other_fields_leads_to_a_record():
+    source = """
+        static int session(void) { return getsid(0); }
+        __attribute__((used)) static int (*const record[])(void) = { session };
+        __attribute__((visibility("hidden"))) extern const int header[];
+        void run(int field) { (*(int (*const *)(void))((char *)header + header[field]))(); }
+    """ + assembly(".section .rodata\n.p2align 2\nheader: .long 0x7fffffff, record-header\n.text")
+    assert "getsid" in allowed(user_of(source))
+
+
+def test_a_plugin_whose_name_is_in_a_table_of_offsets():
+    build("libplug.so", "void work(void) { getsid(0); }", *SHARED)
+    source = """
+        __attribute__((noinline)) const char *name_of(int kind) {
+            switch (kind) { case 0: return "a"; case 1: return "libplug.so"; case 2: return "b";
+                            case 3: return "c"; }
+            return 0;
+        }
+        void run(int kind) { ((void (*)(void))dlsym(dlopen(name_of(kind), RTLD_NOW), "work"))(); }
+    """
+    assert "getsid" in allowed(user_of(source, compiler="clang"))
+
+
+def test_relative_vtables():
+    source = """
+        struct Job { virtual int first() { return getpgid(0); } };
+        struct Other { virtual int second() { return getppid(); } };
+        struct Both : Job, Other { int second() override { return getsid(0); } };
+        int main() { Other *volatile other = new Both; return other->second() < 0; }
+    """
+    flags = ("-fexperimental-relative-c++-abi-vtables", "-fno-rtti", "-s")
+    assert "getsid" in allowed(build("user", source, *flags, compiler="clang++"))
+
+
+@pytest.mark.parametrize("line", ["cc -O2", "cc -O0", "clang -O2", "cc -O2 -no-pie -fno-pie"])
+@pytest.mark.parametrize("kind", ["int", "short"])
+def test_offsets_between_labels_with_no_unwind_table(line, kind):
+    compiler, *flags = line.split()
+    source = f"""
+        __attribute__((noinline)) int run(const volatile char *code) {{
+            static const {kind} offsets[] = {{ &&a - &&a, &&b - &&a, &&end - &&a }};
+            goto *(&&a + offsets[*code++]);
+        a:  getpgid(0); goto *(&&a + offsets[*code++]);
+        b:  getsid(0); goto *(&&a + offsets[*code++]);
+        end: return 0;
+        }}
+        int main() {{ return run("\\0\\1\\2"); }}
+    """
+    assert "getsid" in allowed(build("user", source, *flags, *NO_UNWINDING, compiler=compiler))
+
+
+def test_a_jump_table_ends_where_the_next_begins():
+    def function(name, table, body):
+        return f"""
+            {name}: .cfi_startproc
+            lea {table}(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+            {body}
+            .cfi_endproc
+        """.strip()
+
+    # Read from the start of `first`, the entry of `second` names the code 8 bytes before its own.
+    lines = [
+        ".text",
+        function("pick", "first", "zero: nop; one: ret"),
+        function("dead", "second", "mov $124, %eax; syscall; nop; end: ret"),
+        ".section .rodata; .p2align 2; first: .long zero-first, one-first",
+        "second: .long end-second; .text",
+    ]
+    source = "void pick(long); int main(int argc) { pick(argc); }" + assembly("\n".join(lines))
+    assert "getsid" not in allowed(build("user", source, "-w"))
+
+
+def test_an_ifunc_resolver_runs_though_its_function_is_never_called():
+    source = """
+        static void chosen(void) {}
+        static void *choose(void) { long n = 124; __asm__ volatile("syscall" : "+a"(n) : "D"(0)
+                                                  : "rcx", "r11"); return chosen; }
+        static void tuned(void) __attribute__((ifunc("choose")));
+        void unused(void) { tuned(); }
+        void run(int n) {}
+    """
+    assert "getsid" in allowed(user_of(source))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cc -pg",
+        "cc -pg -mfentry -no-pie -fno-pie",
+        "cc -mindirect-branch=thunk -fcf-protection=none -fno-plt",
+        "clang -mcmodel=large -fPIE",
+        "clang -mcmodel=large -no-pie -fno-pie",
+        "clang -fuse-ld=lld -Wl,-z,retpolineplt",
+        "clang -fuse-ld=lld -Wl,-z,retpolineplt,-z,now",
+    ],
+)
+def test_a_number_gets_to_the_syscall_function(line, caplog):
+    compiler, *flags = line.split()
+    source = """
+        __attribute__((noinline)) long make(long number) { return syscall(number, 0) < 0; }
+        int main() { return make(124) + make(121); }
+    """
+    assert {"getsid", "getpgid"} <= allowed(build("user", source, *flags, compiler=compiler))
+    assert "is unknown" not in caplog.text or "large" in line or "thunk" in line
+
+
+def test_a_number_stays_in_a_register_that_a_callee_leaves_alone(caplog):
+    source = "void raw(void); int main() { raw(); }" + assembly("""
+        .text; leaf: xor %eax, %eax; ret
+        raw: mov $124, %esi; call leaf; mov %esi, %eax; syscall; ret
+    """)
+    assert "getsid" in allowed(build("user", source))
+    assert caplog.messages == []
+
+
+def test_a_labels_address_behind_a_retpoline():
+    source = """
+        __attribute__((noipa)) void serve(void) {}
+        __attribute__((noipa)) int run(int index) {
+            static void *labels[] = { &&stop, &&session };
+            goto *labels[index];
+        session: getsid(0);
+        stop: return 0;
+        }
+        int main(int argc) { serve(); return run(argc); }
+    """
+    flags = ("-w", "-mindirect-branch=thunk", "-fcf-protection=none", "-no-pie", "-fno-pie")
+    binary = build("user", source, *flags)
+    assert "getsid" in run_clean(generate(binary, serving_at="function:serve"), binary)
+
+
+def test_a_call_of_an_absent_weak_function_does_not_lead_into_the_next():
+    source = "void last(void); int main(int argc) { if (argc > 9) last(); }" + assembly("""
+        .text; .weak absent
+        last: .cfi_startproc; call absent; .cfi_endproc
+        next: .cfi_startproc; mov $124, %eax; syscall; ret; .cfi_endproc
+    """)
+    assert "getsid" not in allowed(build("user", source, "-w", "-static"))
+
+
+def test_calls_that_share_an_instruction_keep_their_own_arguments(caplog):
+    """As the cancellable calls do from glibc 2.41, whose signal handler compares its address."""
+    source = """
+        long shared(long number, long first, long second);
+        int inside(void *address);
+        int main(int argc, char **argv) {
+            shared(124, 0, (long)argv);
+            return shared(72, 1, 1) < 0 || inside(argv);
+        }
+    """ + assembly("""
+        .text; .globl shared
+        shared: .cfi_startproc; mov %rdi, %rax; mov %rsi, %rdi; mov %rdx, %rsi; syscall; ret
+        .cfi_endproc
+        inside: xor %eax, %eax; cmp shared@GOTPCREL(%rip), %rdi; sete %al; ret
+    """)
+    binary = build("user", source, "-Wl,--no-relax")
+    run_clean(profile := generate(binary), binary)
+    (rule,) = profile.programs[0].phases["main"].calls["fcntl"].arguments
+    assert 1 in rule.values and caplog.messages == []
+
+
+def test_cancelling_a_thread_raises_no_warning_and_frees_no_argument(caplog):
+    source = """
+        #include <fcntl.h>
+        #include <pthread.h>
+        static void *idle(void *unused) { pause(); return 0; }
+        int main() {
+            pthread_t thread;
+            pthread_create(&thread, 0, idle, 0);
+            fcntl(1, F_GETFL);
+            return pthread_cancel(thread) || pthread_join(thread, 0);
+        }
+    """
+    run_clean(profile := generate(binary := build("user", source)), binary)
+    assert profile.programs[0].phases["main"].calls["fcntl"].arguments and caplog.messages == []
+
+
+def test_the_c_library_gets_only_what_it_asks_for_from_a_library_that_it_opens():
+    source = "int _Unwind_Backtrace() { return getsid(0); } int other() { return getpgid(0); }"
+    build("libgcc_s.so.1", source, *SHARED)
+    source = "#include <execinfo.h>\nint main() { void *frame; backtrace(&frame, 1); }"
+    assert last_phase(generate(build("user", source))) & {"getsid", "getpgid"} == {"getsid"}
+
+
+def test_a_part_of_an_old_glibc_opens_libraries_too():
+    """libpthread did, until glibc 2.34."""
+    build("libunwinder.so.1", "int unwind() { return getsid(0); }", *SHARED)
+    source = "void __libc_dlopen_mode(const char *a, const char *b) {}"
+    build("libprivate.so", source, *SHARED)
+    source = """
+        void __libc_dlopen_mode(const char *, const char *);
+        void run(int n) { __libc_dlopen_mode("libunwinder.so.1", "unwind"); }
+    """
+    assert "getsid" in last_phase(generate(user_of(source, "-L.", "-lprivate")))
+
+
+def test_a_string_in_a_static_program_is_no_function_of_the_c_library():
+    binary = build("user", 'int main() { puts("getsid"); puts("swapon"); }', "-static")
+    assert allowed(binary).isdisjoint(["getsid", "swapon"])
+
+
+@pytest.mark.parametrize("way", ["--audit", "--depaudit", "LD_AUDIT"])
+def test_an_audit_library(way, monkeypatch):
+    source = "unsigned la_version(unsigned version) { getsid(0); return version; }"
+    auditor = build("libwatch.so", source, *SHARED)
+    binary = build("user", "int main() {}", *([f"-Wl,{way},{auditor}"] * (way != "LD_AUDIT")))
+    if way == "LD_AUDIT":
+        assert "getsid" not in last_phase(generate(binary))
+        monkeypatch.setenv(way, f"absent.so:{auditor}")
+    assert "getsid" in allowed(binary)
+
+
+def test_a_plugin_may_bind_past_the_programs_own_definition():
+    plugin = build("plugin.so", "void run(void) { getsid(0); }", *SHARED)
+    source = f"""
+        int getsid(int pid) {{ return pid; }}
+        int main() {{
+            ((void (*)(void))dlsym(dlopen("{plugin}", RTLD_NOW | RTLD_DEEPBIND), "run"))();
+        }}
+    """
+    assert "getsid" in allowed(build("user", source, "-rdynamic"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_plugin_that_another_plugin_needs(order):
+    base = build("libbase.so", "void base() {} void rare() { getsid(0); }", *SHARED)
+    top = build("libtop.so", "void base(); void top() { base(); }", *SHARED, "-L.", "-lbase")
+    source = """
+        int main(int argc, char **argv) {
+            for (int i = 1; i < argc; i += 2)
+                ((void (*)(void))dlsym(dlopen(argv[i], RTLD_NOW), argv[i + 1]))();
+        }
+    """
+    binary = build("user", source)
+    first, second = [(base, "base"), (top, "top")][::order]
+    assert "getsid" in run_clean(learn([binary, *first, *second]), binary, top, "top", base, "rare")
+
+
+def test_a_program_that_preloads_into_its_children_gets_a_warning(caplog):
+    generate("/usr/bin/stdbuf", execs=["/usr/bin/cat"])
+    assert "may set LD_PRELOAD" in caplog.text
