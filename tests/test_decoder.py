@@ -12,6 +12,7 @@ from syslace.analyzer.ffi import LIBRARY
 from syslace.analyzer.root import Root
 
 NEXT, BRANCH, JUMP, CALL, JUMP_INDIRECT, CALL_INDIRECT, RETURN, SYSCALL = range(8)
+INVALID = 11
 FLOWS = {
     FlowControl.NEXT: NEXT,
     FlowControl.CONDITIONAL_BRANCH: BRANCH,
@@ -66,3 +67,13 @@ def test_on_random_bytes():
             codes.add(expected.code)
             assert_agrees(data, expected)
     assert len(codes) > 1500
+
+
+@pytest.mark.parametrize("whole", ["48b81122334455667788", "66" * 6 + "c78424112233445566"])
+def test_an_instruction_that_is_cut_short_is_not_read_past_its_end(whole):
+    for size in range(1, len(whole) // 2):
+        # At the very end of an allocation, where ASan sees a byte too many.
+        memory = (ctypes.c_char * 64).from_buffer_copy(bytes.fromhex(whole)[:size].rjust(64))
+        ours, start = Instruction(), ctypes.byref(memory, 64 - size)
+        LIBRARY.x86_decode(start, c_size_t(size), c_uint64(0), ctypes.byref(ours))
+        assert (ours.end, ours.flow) == (1, INVALID)

@@ -8,6 +8,7 @@ import logging
 import random
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import atheris
@@ -27,16 +28,16 @@ def analyze(folder: str, data: bytes) -> None:
     # An earlier input may still be mapped.
     path.unlink(missing_ok=True)
     path.write_bytes(data)
-    try:
-        analysis = Analysis("/program", root, use_cache=False)
-        analysis.calls(analysis.whole)
-        for site in analysis.sites[:1]:
-            analysis.describe(site.origin)
-        assert analysis.linked.executable.elf.identity
-    except SyslaceError:
-        # A library, or a program that needs one, is refused before its code is read.
-        with contextlib.suppress(SyslaceError):
-            sweep(Linkage(ElfFile("/program", root)))
+    with contextlib.suppress(SyslaceError):
+        linkage = Linkage(ElfFile("/program", root))
+        assert linkage.elf.identity
+        sweep(linkage)
+        # The rest takes ten times as long. The checksum makes the choice the same on a repeat.
+        if zlib.crc32(data) % 8 == 0:
+            analysis = Analysis("/program", root, use_cache=False)
+            analysis.calls(analysis.whole)
+            for site in analysis.sites[:1]:
+                analysis.describe(site.origin)
 
 
 def mutate(data: bytes, max_size: int, seed: int) -> bytes:
