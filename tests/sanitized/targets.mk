@@ -9,10 +9,12 @@ SANITIZED_TESTS := tests/test_decoder.py tests/test_damaged_files.py \
 	tests/test_narrowing.py::test_the_c_librarys_data_is_cut_only_where_a_table_can_begin \
 	tests/test_bad_input.py::test_a_mutated_file_gives_a_profile_or_an_error
 FUZZ_SECONDS ?= 600
+# libFuzzer's own -malloc_limit_mb has no effect under atheris.
+HUGE := :max_allocation_size_mb=128
 
 # Python frees little at exit, and its own allocator would hide the ends of the buffers that C borrows.
 # Unlike LD_PRELOAD, the loader's option does not reach the programs that a test starts.
-sanitized_python = ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32 \
+sanitized_python = ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32$(2) \
 	UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
 	/lib64/ld-linux-x86-64.so.2 --preload $(1) $(CURDIR)/$(VENV)/bin/python
 
@@ -26,9 +28,9 @@ test-sanitized: all $(VENV)/.test build/sanitized build/sanitized/$(SANITIZED_LI
 fuzz: all $(VENV)/.fuzz build/fuzz build/fuzz/$(SANITIZED_LIBRARY)
 	@mkdir -p build/fuzz/corpus build/fuzz/finds
 	python tests/support/small_files.py build/fuzz/corpus
-	PYTHONPATH=build/fuzz $(call sanitized_python,$(VENV)/lib/python*/site-packages/asan_with_fuzzer.so) \
+	PYTHONPATH=build/fuzz $(call sanitized_python,$(VENV)/lib/python*/site-packages/asan_with_fuzzer.so,$(HUGE)) \
 		tests/sanitized/fuzz.py -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=10 \
-		-malloc_limit_mb=128 -detect_leaks=0 -cross_over=0 \
+		-detect_leaks=0 -cross_over=0 \
 		-artifact_prefix=build/fuzz/finds/ -print_final_stats=1 \
 		$(or $(FUZZ_INPUT),build/fuzz/corpus)
 
