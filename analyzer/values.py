@@ -69,6 +69,18 @@ def _ask(block: int, value: Value, guessed: bool = False) -> _State:
     return _State(block, value, block, value, guessed)
 
 
+def _constant_at(module: Module, address: int) -> int | None:
+    """The 32 bits at `address`, if nothing can change them and they are no part of a pointer."""
+    elf = module.elf
+    is_fixed = any(0 <= address - s.address < s.size and not s.writable for s in elf.loads)
+    data = elf.read(address, 4) if is_fixed else b""
+    number = int.from_bytes(data, "little")
+    may_be_pointer = address in module.linkage.pointers or (
+        elf.position_dependent and elf.offset_of(number) is not None
+    )
+    return number if data and not may_be_pointer else None
+
+
 class Values:
     def __init__(self, reach: Reach) -> None:
         self.reach, self.linked = reach, reach.linked
@@ -184,6 +196,8 @@ class _Query:
         elif value.offsets[1:] == (0,) and address in linkage.got and address in linkage.pointers:
             for target in self.linked.pointed_to(module, linkage.pointers[address]):
                 self._found(state, target)
+        elif value.loads == 1 and (number := _constant_at(module, address)) is not None:
+            self._found(state, number + value.offsets[1])
         elif not self.through_memory:
             self._found(state, None)
         elif address != 0:

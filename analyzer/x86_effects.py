@@ -16,6 +16,7 @@ from iced_x86 import (
 )
 
 from syslace.analyzer.x86_idioms import instructions
+from syslace.analyzer.x86_lanes import LANES, Source, lane_sources
 
 __all__ = [
     "ALL_CALL_ARGUMENTS",
@@ -142,11 +143,19 @@ def _equality(test: Instruction, branch: Instruction) -> Equality | None:
     return Equality(RegisterExt.full_register(register), constant, holds_at)
 
 
+def _is_narrow(instruction: Instruction) -> bool:
+    """Whether a vector instruction works on at most LANES lanes, and on all that it names."""
+    registers = map(instruction.op_register, range(instruction.op_count))
+    is_masked = instruction.op_mask or instruction.is_broadcast
+    return not is_masked and all(RegisterExt.size(register) <= 4 * LANES for register in registers)
+
+
 class Effects:
     """The state just before the block's transfer of control. Only the low 32 bits are exact."""
 
     def __init__(self, data: bytes, address: int) -> None:
         self._registers: dict[int, Choices] = {}
+        self._vectors: dict[int, list[Choices]] = {}
         self.stores: list[tuple[Value | None, int, Choices]] = []
         # Stack addresses that the block computes, and so may hand to other code.
         self.stack_addresses: list[Value] = []
@@ -260,8 +269,30 @@ class Effects:
             self._assign(instruction, 0, popped)
         elif mnemonic == Mnemonic.CMP:
             self.compared.update(self._operand(instruction, 0), self._operand(instruction, 1))
+        elif (sources := lane_sources(instruction)) and _is_narrow(instruction):
+            self._move_lanes(instruction, sources)
         elif mnemonic != Mnemonic.CDQE:
             self._forget_outputs(instruction)
+
+    def _move_lanes(self, instruction: Instruction, sources: list[Source]) -> None:
+        lanes = [self._lane(instruction, *source) if source else _constant(0) for source in sources]
+        register = instruction.op0_register
+        if instruction.op0_kind == OpKind.MEMORY:
+            address = self._address(instruction)
+            for lane in range(MemorySizeExt.size(instruction.memory_size) // 4):
+                self._store(_plus(address, 4 * lane), 4, lanes[lane])
+        elif RegisterExt.is_xmm(register):
+            self._vectors[RegisterExt.full_register(register)] = lanes
+        else:
+            self._assign(instruction, 0, lanes[0])
+
+    def _lane(self, instruction: Instruction, index: int, lane: int) -> Choices:
+        if instruction.op_kind(index) == OpKind.MEMORY:
+            return self._load(_plus(self._address(instruction), 4 * lane), 4)
+        register = instruction.op_register(index)
+        if lanes := self._vectors.get(RegisterExt.full_register(register)):
+            return lanes[lane]
+        return _UNKNOWN if lane else self._operand(instruction, index)
 
     def _arithmetic(self, instruction: Instruction) -> Choices:
         mnemonic = instruction.mnemonic
@@ -291,3 +322,4 @@ class Effects:
         for used in info.used_registers():
             if used.access in WRITES:
                 self._registers[RegisterExt.full_register(used.register)] = _UNKNOWN
+                self._vectors.pop(RegisterExt.full_register(used.register), None)
