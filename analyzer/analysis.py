@@ -29,6 +29,7 @@ from syslace.policy.syscalls import (
     EXECUTABLE_MEMORY,
     IO_URING,
     RESTARTED_BY_KERNEL,
+    VSYSCALLS,
 )
 
 __all__ = ["Analysis"]
@@ -146,7 +147,10 @@ class Analysis:
                 origins[name].add(site.origin)
                 known = {} if is_open else site.arguments.get(name, {})
                 arguments[name] |= {v for v, by in known.items() if scope.holds_any(by)} or {None}
-        return {
+        # `run` lets the page's calls pass by their address, but an export can only name them.
+        paged = (VSYSCALLS[at] for module in self.linked.modules for at in module.code.vsyscalls)
+        from_page = Call(frozenset(["reachable"]), frozenset(), frozenset())
+        return dict.fromkeys(paged, from_page) | {
             name: Call(
                 frozenset(["reachable" if name in reachable else "implied"]),
                 frozenset(later),

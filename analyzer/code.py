@@ -78,6 +78,8 @@ class Code(NamedTuple):
     context_savers: array[int]
     # Go's runtime can call any function of its table, and resume any goroutine on any thread.
     go_functions: array[int]
+    # The entries of the vsyscall page that the file may call.
+    vsyscalls: array[int]
 
     def block_at(self, address: int) -> int | None:
         starts = self.starts

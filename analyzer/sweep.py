@@ -9,7 +9,7 @@ from syslace.analyzer.code import COMPILED_FIELDS, Code
 from syslace.analyzer.ffi import LIBRARY, Vector, addresses
 from syslace.analyzer.layout import Layout
 from syslace.analyzer.linkage import Linkage
-from syslace.analyzer.x86_idioms import computes_addresses, mark_stack_switches
+from syslace.analyzer.x86_idioms import computes_addresses, mark_stack_switches, vsyscalls_named
 
 __all__ = ["cached_sweep", "sweep"]
 
@@ -35,6 +35,7 @@ def sweep(linkage: Linkage) -> Code:
     swept.context_savers.extend(sorted(mark_stack_switches(layout, swept)))
     blocks = map(swept.block_at, layout.go_functions)
     swept.go_functions.extend(block for block in blocks if block is not None)
+    swept.vsyscalls.extend(vsyscalls_named(layout, swept))
     held = {*swept.held, *layout.personalities}
     if computes_addresses(layout):
         entries = zip(swept.starts, swept.owners, strict=True)
@@ -65,4 +66,4 @@ def _find_blocks(layout: Layout) -> Code:
     fields = [vector.copy(kind) for vector, kind in zip(found, COMPILED_FIELDS, strict=True)]
     for vector in found:
         vector.release()
-    return Code._make([*fields, array("i"), array("i")])
+    return Code._make([*fields, array("i"), array("i"), array("Q")])

@@ -1,15 +1,16 @@
-"""Recognises the rare x86-64 code that switches stacks or computes the addresses of functions."""
+"""Recognises rare x86-64 code: switches of stacks, computed addresses, and the vsyscall page."""
 
 import re
 from collections.abc import Iterator
 
-from iced_x86 import Decoder, Instruction, Mnemonic, Register
+from iced_x86 import Decoder, Instruction, Mnemonic, OpKind, Register
 
 from syslace.analyzer import code
 from syslace.analyzer.code import Code
 from syslace.analyzer.layout import Layout
+from syslace.policy.syscalls import VSYSCALLS
 
-__all__ = ["computes_addresses", "instructions", "mark_stack_switches"]
+__all__ = ["computes_addresses", "instructions", "mark_stack_switches", "vsyscalls_named"]
 
 # A lea of its own address or one just before it, next to a movabs of the distance to the GOT.
 _LEA_HERE = re.compile(rb"\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d][\xc0-\xf9]\xff\xff\xff")
@@ -23,6 +24,8 @@ _MAY_LOAD_RSP = (
 )
 _MAY_READ_STACK_TOP = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x24\x2c\x34\x3c]\x24")
 _SETS_FRAME_POINTER = re.compile(rb"\x48\x89\xe5|\x48\x8b\xec")
+_MAY_NAME_VSYSCALL = re.compile(rb"\x60\xff(?<=\0[\0\x04\x08]..)", re.DOTALL)
+_WIDE_IMMEDIATES = (OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
 _SAVES_RSP_IN_RBX = b"\x48\x89\xe3"
 
 
@@ -38,6 +41,23 @@ def computes_addresses(layout: Layout) -> bool:
         )
         for lea in _LEA_HERE.finditer(layout.text)
     )
+
+
+def vsyscalls_named(layout: Layout, swept: Code) -> list[int]:
+    """The entries of the vsyscall page whose address an instruction or a word of data holds."""
+
+    def holds(address: int) -> bool:
+        whole = address.to_bytes(8, "little")
+        blocks = _blocks_matching(layout, swept, re.compile(re.escape(whole[:4])))
+        return any(whole in layout.elf.read(a, b - a) for a, b in layout.own_data()) or any(
+            each.op_kind(at) in _WIDE_IMMEDIATES and each.immediate(at) == address
+            for block in blocks
+            for each in _decoded(layout, swept, block)
+            for at in range(each.op_count)
+        )
+
+    # A quick test, which nearly every file fails.
+    return list(filter(holds, VSYSCALLS)) if _MAY_NAME_VSYSCALL.search(layout.elf.data) else []
 
 
 def mark_stack_switches(layout: Layout, swept: Code) -> set[int]:

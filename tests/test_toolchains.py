@@ -326,3 +326,33 @@ def test_a_plugin_that_another_plugin_needs(order):
 def test_a_program_that_preloads_into_its_children_gets_a_warning(caplog):
     generate("/usr/bin/stdbuf", execs=["/usr/bin/cat"])
     assert "may set LD_PRELOAD" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "packing",
+    [
+        "movd %esi, %xmm0; movd %edi, %xmm1; punpckldq %xmm1, %xmm0; punpcklqdq %xmm0, %xmm0",
+        "pinsrd $3, %edi, %xmm0",
+        "vmovd %edi, %xmm1; vpinsrd $1, %esi, %xmm1, %xmm2; pshufd $0x1b, %xmm2, %xmm0",
+        "movdqa numbers(%rip), %xmm0",
+    ],
+)
+def test_a_number_that_is_packed_into_a_vector(packing, caplog):
+    """GCC 14 does so with the record of musl's setgid."""
+    source = "void pack(int, int); int main() { pack(124, 121); }" + assembly(f"""
+        .section .rodata; .p2align 4; numbers: .long 121, 121, 121, 124; .text
+        pack: sub $24, %rsp; {packing}; movups %xmm0, (%rsp)
+        mov 12(%rsp), %eax; xor %edi, %edi; syscall; add $24, %rsp; ret
+    """)
+    calls = last_phase(generate(build("user", source)))
+    assert (calls & {"getsid", "getpgid"}, caplog.messages) == ({"getsid"}, [])
+
+
+@pytest.mark.parametrize("storage", ["const", "volatile"])
+def test_the_vsyscall_page_adds_its_call_for_the_sake_of_exports(storage):
+    source = f"""
+        static long (*{storage} processor)(int *, int *, int) = (void *)0xffffffffff600800;
+        int main() {{ return processor(0, 0, 0); }}
+    """
+    calls = generate(build("user", source)).programs[0].phases["main"].calls
+    assert calls["getcpu"].origins == frozenset()

@@ -39,8 +39,8 @@ static __attribute__((used)) void out_of_order(bool execs)
 		execs ? start_again() : make_executable();
 }
 
-/* Stands in for injected code: an offset is not an address, so analysis sees no way to get there. */
-__asm__(".pushsection .rodata\noffset: .long out_of_order - .\n.popsection");
+/* Stands in for injected code: the offset is in disguise, so analysis sees no way to get there. */
+__asm__(".pushsection .rodata\noffset: .long out_of_order - . + 0x40000000\n.popsection");
 extern const int offset;
 
 static bool page_is_executable(void)
@@ -57,7 +57,7 @@ static bool page_is_executable(void)
 
 static int sequence(bool execs)
 {
-	((void (*)(bool))((const char *)&offset + offset))(execs);
+	((void (*)(bool))((const char *)&offset + offset - 0x40000000))(execs);
 	return conclude(page_is_executable());
 }
 

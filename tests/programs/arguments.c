@@ -7,13 +7,13 @@ __attribute__((noipa)) int open_socket(int family)
 	return socket(family, SOCK_DGRAM, 0) >= 0;
 }
 
-/* An offset is not an address, so analysis sees nothing take the function. */
-__asm__(".section .rodata\noffset: .long open_socket - .\n.text");
+/* An offset in disguise, so that analysis sees nothing take the function. */
+__asm__(".section .rodata\noffset: .long open_socket - . + 0x40000000\n.text");
 extern const int offset;
 
 int main(int argc, char **argv)
 {
-	int (*detour)(int) = (void *)((const char *)&offset + offset);
+	int (*detour)(int) = (void *)((const char *)&offset + offset - 0x40000000);
 
 	(void)argv;
 	if (argc > 1 ? detour(AF_INET) : open_socket(AF_UNIX))

@@ -13,8 +13,8 @@ __attribute__((noipa)) void starting_only(void)
 	getsid(0);
 }
 
-/* An offset is not an address, so analysis sees nothing take the function. */
-__asm__(".section .rodata\noffset: .long starting_only - .\n.text");
+/* An offset in disguise, so that analysis sees nothing take the function. */
+__asm__(".section .rodata\noffset: .long starting_only - . + 0x40000000\n.text");
 extern const int offset;
 
 __attribute__((noipa)) int wait_for(int fd, int milliseconds)
@@ -30,7 +30,7 @@ __attribute__((noipa)) void serve(int requests)
 		if (request == 'm')
 			mkdir("made-while-serving", 0755);
 		if (request == 's')
-			((void (*)(void))((const char *)&offset + offset))();
+			((void (*)(void))((const char *)&offset + offset - 0x40000000))();
 	}
 }
 

@@ -28,8 +28,8 @@ APART void starting_only(void)
 	getsid(0);
 }
 
-/* An offset is not an address, so analysis sees nothing take the function. */
-__asm__(".section .rodata\noffset: .long starting_only - .\n.text");
+/* An offset in disguise, so that analysis sees nothing take the function. */
+__asm__(".section .rodata\noffset: .long starting_only - . + 0x40000000\n.text");
 extern const int offset;
 
 APART static void answer(int client)
@@ -39,7 +39,7 @@ APART static void answer(int client)
 	if (read(client, &request, 1) == 1 && request == 'm')
 		mkdir("made", 0755);
 	if (request == 's')
-		((void (*)(void))((const char *)&offset + offset))();
+		((void (*)(void))((const char *)&offset + offset - 0x40000000))();
 	send(client, "ok", 2, MSG_NOSIGNAL);
 	close(client);
 }
