@@ -79,7 +79,7 @@ class ElfFile:
 
     def __init__(self, path: str, root: Root) -> None:
         self.path = root.resolve(path)
-        self.data = _map_file(path, root.on_host(path))
+        self.data = _map_file(path, (root.folder or "") + self.path)
         self._check_kind()
         kind, self.entry, segments_at, sections_at = self.unpack("<16xH6xQQQ", 0)
         segment_size, segments, section_size, sections, names = self.unpack("<5H", 54)
@@ -191,7 +191,8 @@ class ElfFile:
 
     @property
     def identity(self) -> str:
-        return f"build-id:{self.build_id}" if self.build_id else f"sha256:{self.digest}"
+        """A patch leaves the build ID as it was. Profiles of version 1 have nothing else."""
+        return f"build-id:{self.build_id} " * bool(self.build_id) + f"sha256:{self.digest}"
 
     def _check_kind(self) -> None:
         if self.data[:2] == b"#!":

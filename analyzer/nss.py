@@ -1,24 +1,14 @@
 """The name-service modules that glibc loads, and the look-ups from which it calls them."""
 
-import os
-import re
 from collections import defaultdict
 
 from syslace.analyzer.linked import Module
 from syslace.analyzer.reach import NO_TAKER, Condition, Reach
 
-__all__ = ["BUILT_IN", "NSS_SETTINGS", "NameServices", "nss_services"]
+__all__ = ["NameServices"]
 
-NSS_SETTINGS = "/etc/nsswitch.conf"
-BUILT_IN = ("files", "dns")
 # Code such as nscd or nss_compat finds the modules' functions with these, and keeps them.
 _LOOKUP_INTERFACE = frozenset(["__nss_lookup", "__nss_lookup_function", "__nss_next2"])
-
-
-def nss_services(settings: bytes) -> list[str]:
-    text = re.sub(r"#.*|\[.*?\]", " ", os.fsdecode(settings))
-    listed = (word for line in text.splitlines() for word in line.partition(":")[2].split())
-    return sorted({*BUILT_IN, *(word for word in listed if "/" not in word)})
 
 
 class NameServices:

@@ -8,7 +8,8 @@ from syslace.analyzer.glibc import DormantCode
 from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.linked import Module, Target
 from syslace.analyzer.lookups import Lookups
-from syslace.analyzer.nss import BUILT_IN, NSS_SETTINGS, NameServices, nss_services
+from syslace.analyzer.nss import NameServices
+from syslace.analyzer.nss_settings import BUILT_IN, NSS_SETTINGS, nss_services
 from syslace.analyzer.plugin_names import (
     files_by_pattern,
     files_in_folders,

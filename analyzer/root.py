@@ -3,11 +3,12 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import LOADER_VARIABLES
 
 __all__ = ["Root", "Stamp", "watching_files"]
 
@@ -38,13 +39,23 @@ def watching_files() -> Iterator[dict[str, Stamp]]:
 
 
 class Root:
-    """Paths are written as the program sees them, and none leads out of the tree."""
+    """Paths are written as the program sees them, and none leads out of the tree.
 
-    def __init__(self, folder: str | None = None) -> None:
+    `environment` has the variables that steer the loader, by default as this process has them.
+    """
+
+    def __init__(
+        self, folder: str | None = None, environment: Iterable[tuple[str, str]] | None = None
+    ) -> None:
         if folder is not None and not os.path.isdir(folder):
             raise SyslaceError(f"{folder} is not a folder; give --root an unpacked image")
         self._as_given = os.path.abspath(folder or "/")
         self.folder = None if folder is None else os.path.realpath(folder)
+        if environment is None:
+            # This machine's environment says nothing about an image.
+            names = LOADER_VARIABLES if folder is None else ()
+            environment = ((name, os.environ.get(name, "")) for name in names)
+        self.environment = {name: value for name, value in sorted(environment) if value}
 
     def resolve(self, path: str) -> str:
         """The absolute path with every symbolic link followed."""
@@ -107,14 +118,21 @@ class Root:
         return (self.folder or "") + self.resolve(path)
 
     def is_file(self, path: str) -> bool:
-        return os.path.isfile(self.on_host(path))
+        return os.path.isfile(self._to_open(path))
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(self._to_open(path))
+
+    def _to_open(self, path: str) -> str:
+        """The kernel follows links much faster, where they may lead anywhere."""
+        return path if self.folder is None and _WATCHED.get() is None else self.on_host(path)
 
     def read(self, path: str, limit: int = _MAX_SETTINGS_BYTES) -> bytes:
         """The start of an optional file, or nothing."""
         if not self.is_file(path):
             return b""
         try:
-            with open(self.on_host(path), "rb") as stream:
+            with open(self._to_open(path), "rb") as stream:
                 return stream.read(limit)
         except OSError:
             return b""

@@ -3,16 +3,17 @@
 import contextlib
 import os
 import re
-import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from syslace.analyzer.elf import ElfFile, ForeignFile
 from syslace.analyzer.linkage import Linkage
+from syslace.analyzer.loader_cache import LoaderCache
 from syslace.analyzer.root import Root
 from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import LibrarySearch
 
 __all__ = ["Library", "Search"]
 
@@ -27,17 +28,21 @@ _GLIBC_FOLDERS = (
 _MUSL_FOLDERS = "/lib:/usr/local/lib:/usr/lib"
 _PART_OF_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
 _HWCAPS = ("x86-64-v4", "x86-64-v3", "x86-64-v2")
-_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_CACHE_X86_64 = 0x303
+# Up to 2.36, glibc also tries each nesting of these in this order.
+_LEGACY_HWCAPS = ("tls", "haswell", "xeon_phi", "x86_64", "avx512_1", "x86_64")
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """A loaded file. `folder` is its $ORIGIN, and `parent` the file that asked for it."""
+    """A loaded file. `folder` is its $ORIGIN, and `parent` the file that asked for it.
+
+    `opens` has each name that it was taken to give to dlopen, whether or not a file has that name.
+    """
 
     linkage: Linkage
     folder: str
     parent: "Library | None"
+    opens: dict[str, None] = field(default_factory=dict)
 
     @property
     def path(self) -> str:
@@ -45,14 +50,20 @@ class Library:
 
 
 class Search:
-    """`startup` lists the executable, then its libraries in the order of symbol look-up."""
+    """`startup` lists the executable, then its libraries in the order of symbol look-up.
+
+    `made` lists each search so far, but for those that a loaded file's name answered.
+    """
 
     def __init__(self, binary: str, root: Root, seen: Iterable[str] = ()) -> None:
         """`seen` are files that a run loaded, perhaps through settings that we cannot see."""
         self.root = root
         self.seen = dict(_name_libraries(seen, root))
-        # This machine's environment says nothing about an image.
-        self._environment = os.environ if root.folder is None else {}
+        self.made: list[LibrarySearch] = []
+        self._environment = root.environment
+        # By library, the paths that the search for it tried, the last of which found it.
+        self._tried: dict[Library, list[str]] = {}
+        self._tuned_folders: dict[str, list[str]] = {}
         elf = ElfFile(binary, root)
         self.executable = Library(Linkage(elf), os.path.dirname(elf.path), None)
         self._by_name = {elf.path: self.executable}
@@ -66,6 +77,7 @@ class Search:
 
     def load(self, name: str, parent: Library) -> tuple[Library, list[Library]]:
         """What dlopen(name) gives, and the files that it newly maps."""
+        parent.opens[name] = None
         library = self._require(name, parent)
         return library, self._with_needs([library])
 
@@ -88,8 +100,34 @@ class Search:
     def tuned_builds(self, library: Library) -> list[str]:
         """Builds of the library that the loader prefers on newer processors."""
         names = {os.path.basename(library.path), library.linkage.soname or ""} - {""}
-        paths = (f"{library.folder}/glibc-hwcaps/{cpu}/{name}" for cpu in _HWCAPS for name in names)
-        return sorted(filter(self.root.is_file, paths))
+        usual = [*(f"{library.folder}/{name}" for name in names), *self._tried.get(library, ())]
+        paths = {
+            f"{folder}/{os.path.basename(path)}"
+            for path in usual
+            for folder in self._tuned_in(os.path.dirname(path))
+        }
+        if not self._is_musl and library in self._tried:
+            paths.update(path for name in names for path in self._cache.paths(name, tuned=True))
+        found = sorted(filter(self.root.is_file, paths))
+        return [path for path in found if self.root.resolve(path) != library.path]
+
+    def library_at(self, path: str) -> Library | None:
+        return self._by_name.get(path)
+
+    def first_fit(self, name: str, parent: Library) -> str | None:
+        """The file that a search for the name would come to first. It is not loaded."""
+        found = next(filter(self.root.is_file, self._candidates(name, parent)), None)
+        return found and self.root.resolve(found)
+
+    def _tuned_in(self, folder: str) -> list[str]:
+        if folder not in self._tuned_folders:
+            legacy = [folder]
+            for name in _LEGACY_HWCAPS:
+                legacy += filter(self.root.is_folder, [f"{outer}/{name}" for outer in legacy])
+            levels = _HWCAPS if self.root.is_folder(f"{folder}/glibc-hwcaps") else ()
+            current = [f"{folder}/glibc-hwcaps/{level}" for level in levels]
+            self._tuned_folders[folder] = [*current, *legacy[1:]]
+        return self._tuned_folders[folder]
 
     def _with_needs(self, libraries: list[Library]) -> list[Library]:
         added = self._unloaded(libraries)
@@ -103,15 +141,18 @@ class Search:
             library = queue.popleft()
             if library not in self._loaded and library not in added:
                 added[library] = None
-                queue.extend(self._require(name, library) for name in library.linkage.needed)
+                queue.extend(self._needs_of(library))
         return list(added)
+
+    def _needs_of(self, library: Library) -> list[Library]:
+        return [self._require(name, library) for name in library.linkage.needed]
 
     def _preloads(self) -> list[Library]:
         if self.interpreter is None:
             return []
         listed = os.fsdecode(self.root.read("/etc/ld.so.preload"))
         names = f"{self._environment.get('LD_PRELOAD', '')} {listed}".replace(":", " ").split()
-        return [found for name in names if (found := self._find(name, self.executable))]
+        return [found for name in names if (found := self._find(name, None))]
 
     def _require(self, name: str, parent: Library) -> Library:
         library = self._find(name, parent)
@@ -122,12 +163,23 @@ class Search:
             )
         return library
 
-    def _find(self, name: str, parent: Library) -> Library | None:
+    def _find(self, name: str, parent: Library | None) -> Library | None:
+        """A preloaded library has no `parent`."""
         if self._is_musl and _PART_OF_MUSL.match(name):
             return self.interpreter
         if name in self._by_name:
             return self._by_name[name]
-        for path in filter(self.root.is_file, self._candidates(name, parent)):
+        library = self._search(name, parent or self.executable)
+        by, found = (each.path if each else None for each in (parent, library))
+        self.made.append(LibrarySearch(by, name, found))
+        return library
+
+    def _search(self, name: str, parent: Library) -> Library | None:
+        tried = []
+        for path in self._candidates(name, parent):
+            tried.append(path)
+            if not self.root.is_file(path):
+                continue
             library = self._by_name.get(self.root.resolve(path))
             if library is None:
                 try:
@@ -138,6 +190,8 @@ class Search:
             for alias in (library.path, library.linkage.soname, None if "/" in name else name):
                 if alias:
                     self._by_name.setdefault(alias, library)
+            if "/" not in name:
+                self._tried.setdefault(library, tried)
             return library
         return None
 
@@ -166,7 +220,7 @@ class Search:
             system = os.fsdecode(self.root.read("/etc/ld-musl-x86_64.path")) or _MUSL_FOLDERS
             yield from (f"{folder}/{name}" for folder in system.replace(":", "\n").split())
         else:
-            yield from self._cache.get(name, ())
+            yield from self._cache.paths(name)
             yield from (f"{folder}/{name}" for folder in _GLIBC_FOLDERS)
 
     def _folders(self, listed: str | None, owner: Library) -> list[str]:
@@ -182,8 +236,8 @@ class Search:
         return list(dict.fromkeys(choices))
 
     @cached_property
-    def _cache(self) -> dict[str, list[str]]:
-        return _parse_loader_cache(self.root.read("/etc/ld.so.cache"))
+    def _cache(self) -> LoaderCache:
+        return LoaderCache(self.root.read("/etc/ld.so.cache"))
 
 
 def _name_libraries(paths: Iterable[str], root: Root) -> Iterator[tuple[str, str]]:
@@ -191,20 +245,3 @@ def _name_libraries(paths: Iterable[str], root: Root) -> Iterator[tuple[str, str
         # A program also maps generated code, and files that it has since deleted.
         with contextlib.suppress(SyslaceError):
             yield path, Linkage(ElfFile(path, root)).soname or os.path.basename(path)
-
-
-def _parse_loader_cache(data: bytes) -> dict[str, list[str]]:
-    start = data.find(_CACHE_MAGIC)
-    if start < 0 or start + 48 > len(data):
-        return {}
-    data = data[start:]
-    count = min(struct.unpack_from("<I", data, 20)[0], (len(data) - 48) // 24)
-
-    def string(at: int) -> str:
-        return os.fsdecode(data[at : at + 512].partition(b"\0")[0])
-
-    paths: dict[str, list[str]] = {}
-    for flags, name, path, hwcaps in struct.iter_unpack("<III4xQ", data[48 : 48 + 24 * count]):
-        if flags == _CACHE_X86_64 and not hwcaps:
-            paths.setdefault(string(name), []).append(string(path))
-    return paths

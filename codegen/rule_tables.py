@@ -1,13 +1,13 @@
 """The user's rules as the tables by which a back end enforces them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
 from syslace.codegen.maps import CALLS_PER_PHASE
 from syslace.policy.families import Selector, hidden_by, selectors_of
-from syslace.policy.rules import Deny, Limit, Rule, Rules, Serialize, with_path_denials
+from syslace.policy.rules import Deny, Limit, Rule, Rules, Serialize
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import NUMBERS
 
@@ -40,9 +40,10 @@ class Placed(NamedTuple):
     selector: Selector
 
 
-def compile_rules(rules: Rules, phases: Sequence[str]) -> tuple[list[Entry], list[Placed]]:
-    """The rules, and their selectors by row and precedence, for phases with those names."""
-    holding = [with_path_denials(rules, phase) for phase in phases]
+def compile_rules(
+    holding: Sequence[Rules], withheld: Sequence[Collection[Selector]] = ()
+) -> tuple[list[Entry], list[Placed]]:
+    """The rules, and their selectors by row and precedence. Both lists are by stage."""
     entries = {rule: entry for rule in chain(*holding) if (entry := _entry(rule))}
     # Of the rules that refuse a call, the first is applied, so those that kill come first.
     ordered = sorted(entries, key=lambda rule: not entries[rule].kills)
@@ -51,12 +52,13 @@ def compile_rules(rules: Rules, phases: Sequence[str]) -> tuple[list[Entry], lis
     for index, in_phase in enumerate(holding):
         found = [(numbers[r], *s) for r in in_phase if r in numbers for s in selectors_of(r)]
         found += [(len(ordered), 0, Selector(name, ())) for name in hidden_by(in_phase)]
+        found += [(len(ordered) + 1, 0, s) for s in (withheld[index] if withheld else ())]
         placed += [
             Placed(index * CALLS_PER_PHASE + NUMBERS[selector.syscall], rule, side, selector)
             for rule, side, selector in found
         ]
     placed.sort(key=lambda one: one[:3])
-    return [*map(entries.__getitem__, ordered), Entry(Kind.HIDE)], placed
+    return [*map(entries.__getitem__, ordered), Entry(Kind.HIDE), Entry(Kind.DENY)], placed
 
 
 def _entry(rule: Rule) -> Entry | None:

@@ -4,15 +4,16 @@ kernel/bpf/seccomp_maps.h declares the maps, and seccomp_state.h the types.
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from syslace.codegen.maps import CALLS_PER_PHASE, trigger_number
 from syslace.codegen.path_automaton import compile_paths
 from syslace.codegen.rule_tables import compile_rules
 from syslace.codegen.ruled_calls import pack_ruled_calls, pack_tallies
+from syslace.codegen.stages import SETTLED, Stage, rules_of, stages_of
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import NOTIFY, PHASES, Origin, Profile, Program, Trigger
+from syslace.policy.profile import NOTIFY, PHASES, Origin, Profile, Trigger
 from syslace.policy.rules import Rules
 from syslace.policy.syscalls import NUMBERS, SIGNATURES
 
@@ -35,49 +36,48 @@ def _is_unseen_by_filter(trigger: Trigger) -> bool:
     return isinstance(trigger.at, Origin) or trigger.at == NOTIFY
 
 
-def needs_help(profile: Profile, program: Program, phase: str) -> bool:
-    """Whether a process in that phase can come to a trigger that only a tracer sees."""
-    ahead = program.triggers_out_of(phase)
-    if program.phases[phase].can_exec:
+def needs_help(profile: Profile, stages: Sequence[Stage], stage: Stage) -> bool:
+    """Whether a process there can come to a trigger, or settle down, as only a tracer sees."""
+    ahead = [stage]
+    if stage.phase.can_exec:
         # After an exec of itself it may stay in `init`, if that is only its whole-program set.
         is_init_other = profile.mode == "traced" or any(rule.phase for rule in profile.rules)
-        reachable = (other for other in profile.programs if other is not program or is_init_other)
-        ahead += [trigger for other in reachable for trigger in other.triggers]
-    return any(map(_is_unseen_by_filter, ahead))
+        firsts = (other for other in stages if other.is_first)
+        ahead += [s for s in firsts if s.program is not stage.program or is_init_other]
+    triggers = (trigger for s in ahead for trigger in s.program.triggers_out_of(s.name))
+    return any(s.has_rules_ahead for s in ahead) or any(map(_is_unseen_by_filter, triggers))
 
 
 def unhelped_programs(profile: Profile) -> list[str]:
     """Those that could start themselves again, untraced, and so never come to their trigger."""
-    return [
-        program.path
-        for program in profile.programs
-        if any(map(_is_unseen_by_filter, program.triggers))
-        and any(
-            p.can_exec and not needs_help(profile, program, n) for n, p in program.phases.items()
-        )
-    ]
+    stages = stages_of(profile)
+    untraced = (s for s in stages if s.phase.can_exec and not needs_help(profile, stages, s))
+    programs = (s.program for s in untraced if any(map(_is_unseen_by_filter, s.program.triggers)))
+    return list(dict.fromkeys(program.path for program in programs))
 
 
 def rules_fit(rules: Rules) -> bool:
+    holding = [rules_of(rules, name) for name in PHASES] + [rules_of(rules, *p) for p in SETTLED]
     try:
-        pack_ruled_calls(*compile_rules(rules, PHASES), compile_paths(rules))
+        pack_ruled_calls(*compile_rules(holding), compile_paths(rules))
     except SyslaceError:
         return False
     return True
 
 
-def compile_seccomp_maps(profile: Profile, files: int) -> dict[str, MapContents]:
+def compile_seccomp_maps(
+    profile: Profile, stages: Sequence[Stage], files: int
+) -> dict[str, MapContents]:
     """By the map's name. Raises SyslaceError if the rules do not fit."""
-    phases = [(program, name) for program in profile.programs for name in program.phases]
-    entries, placed = compile_rules(profile.rules, [name for _, name in phases])
+    entries, placed = compile_rules([s.rules for s in stages], [s.withheld for s in stages])
     paths = compile_paths(profile.rules)
     ruled = pack_ruled_calls(entries, placed, paths)
     tallies, times = pack_tallies(entries)
-    helped = [needs_help(profile, program, name) for program, name in phases]
-    triggers = dict(reversed(list(_call_triggers(profile))))
+    helped = [needs_help(profile, stages, stage) for stage in stages]
+    triggers = dict(reversed(list(_call_triggers(stages))))
     facts = [
-        bytes([name == next(iter(program.phases)), any(p == at for p, _ in triggers), helped[at]])
-        for at, (program, name) in enumerate(phases)
+        bytes([stage.is_first, any(p == stage.number for p, _ in triggers), helped[stage.number]])
+        for stage in stages
     ]
     return {
         "phases": _array(facts),
@@ -85,7 +85,7 @@ def compile_seccomp_maps(profile: Profile, files: int) -> dict[str, MapContents]
             max(len(triggers), 1),
             b"".join(struct.pack("<4I", *key, *target) for key, target in triggers.items()),
         ),
-        "rows": _sparse_array(len(phases) * CALLS_PER_PHASE, _row_facts(len(phases), ruled)),
+        "rows": _sparse_array(len(stages) * CALLS_PER_PHASE, _row_facts(len(stages), ruled)),
         "ruled_calls": _array(ruled.values()),
         "tallies": _array(tallies),
         "times": MapContents(max(times, 1)),
@@ -95,17 +95,13 @@ def compile_seccomp_maps(profile: Profile, files: int) -> dict[str, MapContents]
     }
 
 
-def _call_triggers(profile: Profile) -> Iterator[tuple[tuple[int, int], tuple[int, bool]]]:
-    """From a phase and a call's number to the next phase, and whether any thread's call counts."""
-    first = 0
-    for program in profile.programs:
-        numbers = {name: first + index for index, name in enumerate(program.phases)}
-        first += len(numbers)
-        for name, number in numbers.items():
-            for trigger in program.triggers_out_of(name):
-                if isinstance(trigger.at, str) and trigger.at != NOTIFY:
-                    target = numbers[trigger.phase], trigger.any_thread
-                    yield (number, trigger_number(trigger.at)), target
+def _call_triggers(stages: Iterable[Stage]) -> Iterator[tuple[tuple[int, int], tuple[int, bool]]]:
+    """From a stage and a call's number to the next stage, and whether any thread's call counts."""
+    for stage in stages:
+        for trigger in stage.program.triggers_out_of(stage.name):
+            if isinstance(trigger.at, str) and trigger.at != NOTIFY:
+                target = stage.ahead[trigger.phase], trigger.any_thread
+                yield (stage.number, trigger_number(trigger.at)), target
 
 
 def _row_facts(phases: int, ruled: Mapping[int, bytes]) -> dict[int, bytes]:

@@ -81,10 +81,10 @@ def learn(
     image = image_of(path)
     is_script = image != os.path.realpath(path)
     recipe = _recipe(image if is_script else path, libraries, execs, Root(), serving_at, deep)
-    recipe = replace(recipe, command=words, workload=workload, trace_arguments=trace_arguments)
+    recipe = replace(recipe, trace_arguments=trace_arguments)
     # Whatever would be refused, refuse before the run and not after it.
     Search(image, Root())
-    stored, user_rules = _stored_traces(_listed(traces), recipe), _rules(rules)
+    stored, user_rules = _stored_traces(_listed(traces), recipe, True), _rules(rules)
     trace = record(words, workload, tracer, invite_notify=serving_at == NOTIFY)
     trace.absorb(stored)
     profile = _make(recipe, mode, trace, user_rules, cache)
@@ -118,14 +118,14 @@ def _listed(paths: Iterable[_Path]) -> list[str]:
     ]
 
 
-def _stored_traces(paths: list[str], recipe: Recipe) -> Trace:
+def _stored_traces(paths: list[str], recipe: Recipe, may_be_empty: bool = False) -> Trace:
     if not paths:
         return Trace()
     from syslace.pipeline.traces import load_traces
 
     root = Root(recipe.root)
     programs = [root.resolve(path) for path in (recipe.binary, *recipe.execs)]
-    return load_traces(paths, programs, root, may_be_empty=bool(recipe.command))
+    return load_traces(paths, programs, root, may_be_empty)
 
 
 def _rules(path: _Path | None) -> Rules:

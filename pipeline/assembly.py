@@ -10,11 +10,13 @@ from functools import partial
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.caveats import Caveat, caveats
 from syslace.analyzer.root import Root
+from syslace.pipeline.landmarks import Landmarks
 from syslace.pipeline.links import links_among, links_to_libraries
 from syslace.pipeline.program import build_program
+from syslace.pipeline.searches import searches_of
 from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.pipeline.user_rules import ruled_program
-from syslace.policy.errors import SyslaceError
+from syslace.policy.errors import SyslaceError, first_few
 from syslace.policy.profile import Profile, Program, Recipe, Trigger
 from syslace.policy.progress import working_on
 from syslace.policy.rules import Rules
@@ -28,7 +30,7 @@ _LOG = logging.getLogger("syslace")
 
 def analyze(path: str, recipe: Recipe, seen_files: Iterable[str], cache: bool = True) -> Analysis:
     """The recipe's plug-ins are those of its binary."""
-    root = Root(recipe.root)
+    root = Root(recipe.root, recipe.environment)
     is_first = path == root.resolve(recipe.binary)
     with working_on(f"analyzing {path}"), _without_garbage_collection():
         return Analysis(
@@ -45,7 +47,8 @@ def assemble(
     choose_triggers: Callable[[Analysis, Activity], list[Trigger]] | None = None,
 ) -> Profile:
     """The `rules` only decide what to warn of. The caller applies them."""
-    root = Root(recipe.root)
+    root = Root(recipe.root, recipe.environment)
+    recipe = replace(recipe, environment=tuple(root.environment.items()))
     named = [root.resolve(path) for path in (recipe.binary, *recipe.execs)]
     # The command may only be a wrapper that starts the server.
     server = next(
@@ -69,11 +72,11 @@ def assemble(
             continue
         with working_on(f"deriving the policy of {path}"), _without_garbage_collection():
             triggers = choose_triggers(analysis, activity)
-            programs.append(
-                build_program(
-                    analysis, activity, triggers, mode, trace.counts, recipe.trace_arguments
-                )
+            program = build_program(
+                analysis, activity, triggers, mode, trace.counts, recipe.trace_arguments
             )
+        libraries = (module.library for module in analysis.linked.modules)
+        programs.append(replace(program, searches=searches_of(path, libraries, root)))
         files |= {module.path: module.elf.identity for module in analysis.linked.modules}
         links |= links_to_libraries(analysis.linked, root)
         notes += [*caveats(analysis), *_about_run(path, activity, triggers)]
@@ -91,7 +94,7 @@ def _choose_triggers(
     server: str, serving_at: str | None, analysis: Analysis, activity: Activity
 ) -> list[Trigger]:
     if serving_at and analysis.linked.executable.path == server:
-        return named_triggers(analysis, serving_at)
+        return list(map(Landmarks(analysis).marked, named_triggers(analysis, serving_at)))
     if not activity.waits:
         return []
     # Only learning needs the unwinder, and its library is slow to import.
@@ -120,14 +123,13 @@ def _about_run(path: str, activity: Activity, triggers: Sequence[Trigger]) -> It
 def _about_profile(
     programs: list[Program], mode: str, recipe: Recipe, trace: Trace
 ) -> Iterator[Caveat]:
-    if any(phase.can_exec for program in programs for phase in program.phases.values()):
-        alone = (
-            f"{programs[0].path} can start other programs (execve), and none is named; "
-            "starting one is a violation, so name each with --exec"
-        )
+    if parents := [p.path for p in programs if any(phase.can_exec for phase in p.phases.values())]:
+        others = f"; starting any but the {len(programs)} that the profile covers"
+        strangers = ", and none is named; starting one" if len(programs) == 1 else others
         yield Caveat(
             "No program is started but those that the profile covers.",
-            alone if len(programs) == 1 else None,
+            f"{first_few(parents, 3)} can start other programs (execve){strangers} "
+            "is a violation, so name each with --exec",
             settled_by_trace=True,
         )
     if trace.lost_events:

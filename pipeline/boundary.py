@@ -10,7 +10,7 @@ from typing import NamedTuple
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.continuation import Scope
 from syslace.analyzer.stack import calls_under_way
-from syslace.pipeline.landmarks import with_landmarks
+from syslace.pipeline.landmarks import Landmarks
 from syslace.policy.profile import MASTER, MAX_ADDRESS_TRIGGERS, SERVING, Origin, Trigger
 from syslace.policy.trace import Wait
 
@@ -57,13 +57,15 @@ def automatic_triggers(analysis: Analysis, waits: Iterable[Wait]) -> list[Trigge
         or ranking.serving_calls(shared) <= ranking.serving_calls(chosen)
     ):
         chosen = shared
-    triggers = _joined(analysis, chosen)
+    landmarks = Landmarks(analysis)
+    triggers = _joined(analysis, chosen, landmarks)
     if len(addresses := [t for t in triggers if isinstance(t.at, Origin)]) > MAX_ADDRESS_TRIGGERS:
         _LOG.warning(
             f"processes wait in {len(addresses)} places, and {MAX_ADDRESS_TRIGGERS} can be "
             "triggers; the others stay in the phase that they were forked in"
         )
-    return [trigger for trigger in triggers if trigger not in addresses[MAX_ADDRESS_TRIGGERS:]]
+    kept = [landmarks.marked(t) for t in triggers if t not in addresses[MAX_ADDRESS_TRIGGERS:]]
+    return sorted(landmarks.with_twins(kept), key=lambda trigger: trigger.phase != MASTER)
 
 
 class _Ranking:
@@ -125,7 +127,7 @@ class _Ranking:
         return shared if len(set(shared.values())) < len(set(chosen.values())) else None
 
 
-def _joined(analysis: Analysis, chosen: _Places) -> list[Trigger]:
+def _joined(analysis: Analysis, chosen: _Places, landmarks: Landmarks) -> list[Trigger]:
     """One trigger for each place, the master's first."""
     last = analysis.linked.last
     triggers: dict[Origin | str, Trigger] = {}
@@ -134,8 +136,9 @@ def _joined(analysis: Analysis, chosen: _Places) -> list[Trigger]:
             # A trace does not say which thread made a call first.
             trigger = Trigger(rest.phase, rest.call, any_thread=True)
         else:
-            stack = tuple(map(last, rest.stack[rest.stack.index(call) :]))
-            trigger = Trigger(rest.phase, last(call), rest.any_thread, stack)
+            depth, frames = rest.stack.index(call), tuple(map(last, rest.stack))
+            inner = landmarks.of_inner_loop(frames[: depth + 1])
+            trigger = Trigger(rest.phase, last(call), rest.any_thread, frames[depth:], inner=inner)
         earlier = triggers.get(trigger.at, trigger)
         triggers[trigger.at] = replace(
             trigger,
@@ -144,5 +147,5 @@ def _joined(analysis: Analysis, chosen: _Places) -> list[Trigger]:
             any_thread=trigger.any_thread or earlier.any_thread,
             stack=tuple(dict.fromkeys([*earlier.stack, *trigger.stack])),
         )
-    usable = (with_landmarks(analysis, t) for t in triggers.values() if analysis.blocks_at(t.at))
+    usable = (t for t in triggers.values() if analysis.blocks_at(t.at))
     return sorted(usable, key=lambda trigger: trigger.phase != MASTER)

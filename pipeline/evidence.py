@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from syslace.policy.profile import Call, Origin, Phase
+from syslace.policy.profile import ArgumentRule, Call, Origin, Phase
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
     EXECUTABLE_MEMORY,
@@ -41,8 +41,13 @@ def admit(
     steps: Iterable[Step],
     files: Collection[str],
     unplaced: Collection[str],
+    is_sample: bool = True,
 ) -> tuple[dict[str, Call], set[str]]:
-    """Mark the calls that were seen, and allow and return whatever analysis missed."""
+    """Mark the calls that were seen, and allow and return whatever analysis missed.
+
+    A missed value in a run that `is_sample` hints at others, so it lifts its argument's constraint.
+    Steps that the user has asked to be added bring their own values and no more.
+    """
     calls, misses = dict(calls), set()
     steps = [step for step in steps if step.call not in IO_URING | ALWAYS_ALLOWED]
     added = {step.call for step in steps} - calls.keys()
@@ -59,7 +64,8 @@ def admit(
             call = replace(call, origins=origins and call.origins | origins)
         if step.argument is not None and any(step.argument not in r.values for r in call.arguments):
             misses.add(f"{step.call} with the argument {step.argument}")
-            call = replace(call, arguments=())
+            arguments = () if is_sample else _with_value(call.arguments, step.argument)
+            call = replace(call, arguments=arguments)
         calls[step.call] = replace(call, evidence=call.evidence | _SEEN)
         previous = None if _only_allocates(step) else calls.get(step.previous or "")
         if step.previous and previous and step.call not in previous.successors:
@@ -73,6 +79,12 @@ def admit(
             call, successors=call.successors.union(calls if name in unbound else unbound)
         )
     return calls, misses
+
+
+def _with_value(rules: tuple[ArgumentRule, ...], value: int) -> tuple[ArgumentRule, ...]:
+    widened = (replace(rule, values=rule.values | {value}) for rule in rules)
+    # A rule that passes both values of a single bit passes everything.
+    return tuple(rule for rule in widened if len(rule.values) < 1 << rule.mask.bit_count())
 
 
 def _only_allocates(step: Step) -> bool:

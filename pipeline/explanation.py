@@ -1,7 +1,7 @@
 """Why a profile allows a call, or does not."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from syslace.analyzer.analysis import Analysis
@@ -10,7 +10,7 @@ from syslace.analyzer.root import Root
 from syslace.analyzer.witness import Link, Reason, chain_to
 from syslace.analyzer.x86_listing import listing
 from syslace.pipeline.assembly import analyze
-from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.staleness import staleness
 from syslace.pipeline.triggers import scopes_after
 from syslace.pipeline.union import files_of
 from syslace.policy.errors import SyslaceError, suggestion
@@ -85,12 +85,12 @@ def _call_named(text: str) -> str:
 
 def _chain(profile: Profile, program: Program, phase: str, call: str) -> list[Frame]:
     files = files_of(program)
-    if changed := [
-        path for path in changed_files(profile, Root(profile.recipe.root)) if path in files
-    ]:
-        raise SyslaceError(
-            f"{changed[0]} has changed since the profile was made; run 'syslace refresh' on it"
-        )
+    own = {path: profile.files[path] for path in files}
+    alone = replace(profile, programs=(program,), files=own)
+    if program is not profile.programs[0]:
+        alone = replace(alone, recipe=replace(profile.recipe, binary=program.path))
+    if stale := staleness(alone, Root(profile.recipe.root, profile.recipe.environment)):
+        raise SyslaceError(f"{stale}; run 'syslace refresh' on it")
     was_traced = any(
         "seen" in c.evidence for p in program.phases.values() for c in p.calls.values()
     )

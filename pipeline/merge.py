@@ -9,12 +9,21 @@ from dataclasses import replace
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.root import Root
 from syslace.pipeline.assembly import assemble
-from syslace.pipeline.refresh import recall
-from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.recall import recall
+from syslace.pipeline.staleness import staleness
 from syslace.pipeline.union import join_programs
-from syslace.pipeline.user_rules import apply_rules
+from syslace.pipeline.user_rules import apply_rules, check_phases_kept
 from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import MAX_ADDRESS_TRIGGERS, MODES, Origin, Profile, Program, Trigger
+from syslace.policy.path_states import automaton_of
+from syslace.policy.profile import (
+    MAX_ADDRESS_TRIGGERS,
+    MODES,
+    Origin,
+    Profile,
+    Program,
+    Trigger,
+    is_same_content,
+)
 from syslace.policy.rules import Rules, join_rules
 from syslace.policy.trace import Activity, Trace
 
@@ -41,19 +50,27 @@ def merge(profiles: Mapping[str, Profile]) -> Profile:
     merged = Profile(
         min((profile.mode for profile in inputs), key=MODES.index),
         tuple(programs[0] for programs in versions.values()),
-        {path: identity for profile in inputs for path, identity in profile.files.items()},
+        # Of two identities of one file, the longer has its hash.
+        dict(sorted((file for p in inputs for file in p.files.items()), key=lambda f: len(f[1]))),
         tuple(dict.fromkeys(text for profile in inputs for text in profile.assumptions)),
         recipe,
         links={link: path for profile in inputs for link, path in profile.links.items()},
     )
     rules = join_rules(*(profile.rules for profile in inputs))
+    if all(set(profile.rules) != set(rules) for profile in inputs):
+        # Path patterns that each fit may be too many together.
+        automaton_of(rules)
     if not all(map(_agree, versions.values())):
         merged = _analyzed_again(merged, versions, rules)
-    programs = (functools.reduce(join_programs, versions[p.path], p) for p in merged.programs)
+    programs = [functools.reduce(join_programs, versions[p.path], p) for p in merged.programs]
+    for program in programs:
+        for version in versions[program.path]:
+            cause, remedy = "the profiles' triggers do not fit together", "learn them in one way"
+            check_phases_kept(version, program, rules, cause, remedy)
     for name, profile in profiles.items():
         if set(profile.rules) != set(rules):
             _LOG.warning(f"the rules of every profile apply, and {name} lacked some of them")
-    return apply_rules(replace(merged, programs=tuple(programs)), rules, inherited=True)
+    return apply_rules(replace(merged, programs=tuple(programs)), rules)
 
 
 def _check_compatible(profiles: Mapping[str, Profile]) -> None:
@@ -67,7 +84,7 @@ def _check_compatible(profiles: Mapping[str, Profile]) -> None:
             )
         for path, identity in profile.files.items():
             source, known = identities.setdefault(path, (name, identity))
-            if known != identity:
+            if not is_same_content(known, identity):
                 raise SyslaceError(
                     f"{source} and {name} were made from different builds of {path}; "
                     "run 'syslace refresh' on the older one first"
@@ -84,11 +101,11 @@ def _agree(programs: Sequence[Program]) -> bool:
 def _analyzed_again(
     merged: Profile, versions: Mapping[str, list[Program]], rules: Rules
 ) -> Profile:
-    root = Root(merged.recipe.root)
-    if changed := changed_files(merged, root):
+    root = Root(merged.recipe.root, merged.recipe.environment)
+    if stale := staleness(merged, root):
         raise SyslaceError(
-            f"the profiles' triggers differ, so merging must analyze {changed[0]}, which is "
-            "missing or has changed; merge them where they were made"
+            f"the profiles' triggers differ, so merging must analyze their files, but {stale}; "
+            "refresh them, or merge them where they were made"
         )
     trace = Trace()
     for path, programs in versions.items():

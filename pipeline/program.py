@@ -46,7 +46,8 @@ def build_program(
     misses: set[str] = set()
 
     def calls_in(scope: Scope, steps: Steps) -> dict[str, Call]:
-        calls, missed = admit(analysis.calls(scope), steps, paths, unplaced)
+        # A profile's own steps and a log of violations have no order, unlike a run's.
+        calls, missed = admit(analysis.calls(scope), steps, paths, unplaced, activity.is_ordered)
         misses.update(missed)
         return calls
 

@@ -2,23 +2,24 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.root import Root
 from syslace.pipeline.assembly import assemble
-from syslace.pipeline.landmarks import find_again
-from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.recall import recall
+from syslace.pipeline.relocation import carry_triggers
+from syslace.pipeline.searches import found_by_libraries
+from syslace.pipeline.staleness import Staleness, staleness
 from syslace.pipeline.traces import load_traces
-from syslace.pipeline.triggers import blocks_of, describe_trigger, named_triggers
 from syslace.pipeline.union import files_of, join_programs
-from syslace.pipeline.user_rules import apply_rules
-from syslace.policy.errors import SyslaceError
-from syslace.policy.profile import Origin, Profile, Program, Trigger
-from syslace.policy.trace import ANYWHERE, FOUND_IN, Activity, Record, Step, Trace
+from syslace.pipeline.user_rules import apply_rules, check_phases, check_phases_kept
+from syslace.policy.profile import MAIN, Call, Phase, Profile, Program, Trigger
+from syslace.policy.ruled_phases import widen_arguments
+from syslace.policy.trace import Activity, Trace
 
-__all__ = ["rebuild", "recall", "refresh"]
+__all__ = ["counterparts", "rebuild", "refresh"]
 
 _LOG = logging.getLogger("syslace")
 
@@ -26,30 +27,38 @@ _LOG = logging.getLogger("syslace")
 def refresh(
     profile: Profile, root: Root, traces: Sequence[str] = (), cache: bool = True
 ) -> Profile:
-    return rebuild(profile, root, set(changed_files(profile, root)), traces, cache)
+    return rebuild(profile, root, staleness(profile, root), traces, cache)
+
+
+def counterparts(profile: Profile, root: Root) -> dict[str, Program]:
+    """The profile's programs, by the file that each has become."""
+    names = {was: link for link, was in profile.links.items() if link in profile.recipe.execs}
+    names[profile.programs[0].path] = profile.recipe.binary
+    return {root.resolve(names.get(p.path, p.path)): p for p in profile.programs}
 
 
 def rebuild(
-    profile: Profile, root: Root, changed: set[str], traces: Sequence[str] = (), cache: bool = True
+    profile: Profile, root: Root, stale: Staleness, traces: Sequence[str] = (), cache: bool = True
 ) -> Profile:
-    """A program with no `changed` file keeps all that it was allowed."""
+    """A program that is not `stale` keeps all that it was allowed."""
+    check_phases(profile, profile.rules)
     recipe = replace(
         profile.recipe,
         root=root.folder,
         execs=tuple(filter(root.is_file, profile.recipe.execs)),
         libraries=tuple(filter(root.is_file, profile.recipe.libraries)),
+        environment=tuple(root.environment.items()),
     )
-    paths = [
-        root.resolve(path) for path in (recipe.binary, *(p.path for p in profile.programs[1:]))
-    ]
-    earlier = dict(zip(paths, profile.programs, strict=True))
+    earlier = counterparts(profile, root)
+    is_same_environment = profile.recipe.environment in (None, recipe.environment)
     trace = Trace()
     for path, program in earlier.items():
-        trace.activity(path).absorb(recall(program, root, profile.links))
+        files = _files_to_load(program, stale, is_same_environment)
+        trace.activity(path).absorb(recall(program, root, profile.links, files))
         trace.counts |= Counter(program.startup_counts)
-    trace.absorb(load_traces(traces, paths, root, may_be_empty=True))
+    trace.absorb(load_traces(traces, list(earlier), root, may_be_empty=True))
     mode = profile.mode
-    if changed and (mode == "traced" or recipe.trace_arguments):
+    if stale and (mode == "traced" or recipe.trace_arguments):
         _LOG.warning("a trace says too little of a new build, so analysis takes its place")
         mode = "hybrid" if mode == "traced" else mode
         recipe = replace(recipe, trace_arguments=False)
@@ -58,87 +67,58 @@ def rebuild(
 
     def carry_over(analysis: Analysis, _activity: Activity) -> list[Trigger]:
         program = earlier.get(analysis.linked.executable.path)
-        return _carried(analysis, program, changed, recipe.serving_at) if program else []
+        return carry_triggers(analysis, program, profile) if program else []
 
     fresh = assemble(recipe, mode, trace, profile.rules, cache, carry_over)
-    programs = tuple(
-        join_programs(new, old)
-        if (old := earlier.get(new.path)) and changed.isdisjoint(files_of(old))
-        else new
-        for new in fresh.programs
-    )
-    files = {path: was for path, was in profile.files.items() if path not in changed}
-    files.update(fresh.files)
+    programs = tuple(_merged(new, earlier.get(new.path), stale, profile) for new in fresh.programs)
+    known = {**profile.files, **fresh.files}
     used = {path for program in programs for path in files_of(program)}
-    assumptions = fresh.assumptions if changed else (*profile.assumptions, *fresh.assumptions)
+    assumptions = fresh.assumptions if stale else (*profile.assumptions, *fresh.assumptions)
+    kept = used.difference(stale.changed)
     fresh = replace(
         fresh,
         programs=programs,
-        files={path: files[path] for path in used},
-        links={
-            **{link: was for link, was in profile.links.items() if was in used - changed},
-            **fresh.links,
-        },
+        files={path: known[path] for path in used},
+        links={link: was for link, was in profile.links.items() if was in kept} | dict(fresh.links),
         assumptions=tuple(dict.fromkeys(assumptions)),
     )
-    return apply_rules(fresh, profile.rules, inherited=True)
+    return apply_rules(fresh, profile.rules)
 
 
-def recall(program: Program, root: Root, links: Mapping[str, str]) -> Activity:
-    """What the profile still tells of the traces that it was made from."""
-    activity = Activity(is_ordered=False)
-    for path in (*program.libraries, *program.plugins):
-        names = [link for link, was in links.items() if was == path and root.is_file(link)]
-        activity.add_files(map(root.resolve, names or [path]))
-        if path in program.plugins and not names and not root.is_file(path):
-            _LOG.warning(f"the plug-in {path} is gone; if another took its place, learn again")
-    for title, phase in program.phases.items():
-        for name, call in phase.calls.items():
-            if "seen" in call.evidence:
-                # Analysis missed such a call once, and will again.
-                origin = ANYWHERE if call.origins is None and "user" not in call.evidence else None
-                values = {r.index: set(r.values) for r in call.arguments if r.mask.bit_count() > 1}
-                found = FOUND_IN.get(title, 0)
-                activity.add(Step(None, name, origin, None), Record(found, found, values))
-    return activity
+def _files_to_load(program: Program, stale: Staleness, is_same_environment: bool) -> list[str]:
+    """Of two files with one name, the first is linked to and the second becomes a plug-in."""
+    detours = {detour.was: detour.now for detour in stale.detours_of(program) if detour.was}
+    if not is_same_environment or not stale.touches(program):
+        # It may yet be started with the old variables, so the profile covers both ways.
+        return [*filter(None, detours.values()), *program.libraries, *program.plugins]
+    unaided = {search.found for search in program.searches or ()}
+    # The search finds those again, unless the new build has no more need of them.
+    files = [detours.get(p) or p for p in program.libraries if p not in unaided]
+    incidental = found_by_libraries(program)
+    return files + [detours.get(path) or path for path in program.plugins if path not in incidental]
 
 
-def _carried(
-    analysis: Analysis, program: Program, changed: set[str], named: str | None
-) -> list[Trigger]:
-    triggers = [_moved(analysis, program, trigger, changed) for trigger in program.triggers]
-    if None not in triggers:
-        return list(filter(None, triggers))
-    if named and named.startswith("function:") and all(t.any_thread for t in program.triggers):
-        try:
-            return named_triggers(analysis, named)
-        except SyslaceError:
-            pass
-    _LOG.warning(
-        f"the trigger of {program.path} was lost with the old build, so it has one static phase; "
-        "learn it again to get phases back"
-    )
-    return []
+def _merged(new: Program, old: Program | None, stale: Staleness, profile: Profile) -> Program:
+    if old is None:
+        return new
+    if old.triggers and not new.triggers:
+        cause = "the end of start-up was not found in the new build"
+        check_phases_kept(old, new, profile.rules, cause, "learn it again")
+        _LOG.warning(f"{cause}, so {new.path} has one static phase; learn it again")
+    if not stale.touches(old):
+        return join_programs(new, old)
+    phases = {name: _with_seen_arguments(phase, name, old) for name, phase in new.phases.items()}
+    return replace(new, phases=phases)
 
 
-def _moved(
-    analysis: Analysis, program: Program, trigger: Trigger, changed: set[str]
-) -> Trigger | None:
-    if isinstance(trigger.at, Origin) and trigger.at.file in changed:
-        is_own = trigger.at.file == program.path
-        file = analysis.linked.executable.path if is_own else trigger.at.file
-        if found := find_again(analysis, trigger, file):
-            _LOG.info(f"the {found.phase} phase now begins at {describe_trigger(analysis, found)}")
-        return found
-    if not blocks_of(analysis, trigger.at):
-        return None
-    return replace(trigger, stack=_surviving(analysis, trigger.stack, changed))
+def _with_seen_arguments(phase: Phase, title: str, old: Program) -> Phase:
+    """Analysis may have missed a value that a trace gave, and will again."""
+    sources = [p for name, p in old.phases.items() if title in (name, MAIN)]
 
+    def widened(name: str, call: Call) -> Call:
+        for before in filter(None, (source.calls.get(name) for source in sources)):
+            if "seen" in before.evidence:
+                call = replace(call, arguments=widen_arguments(call.arguments, before.arguments))
+        return call
 
-def _surviving(
-    analysis: Analysis, stack: Sequence[Origin], changed: set[str]
-) -> tuple[Origin, ...]:
-    """Nothing returns or jumps into the C library's frames below `main`, so those can go."""
-    kept = tuple(call for call in stack if call.file not in changed)
-    lost = (analysis.linked.module_named(call.file) for call in stack if call.file in changed)
-    return kept if all(module and module.is_c_library for module in lost) else ()
+    return replace(phase, calls={name: widened(name, call) for name, call in phase.calls.items()})

@@ -1,22 +1,19 @@
 """Answers a repeated `generate` from the cache, while every file that it looked at is the same."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
 
 from syslace.analyzer import cache
 from syslace.analyzer.root import Root, watching_files
-from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.identities import CLOCK_STEP_NS
+from syslace.pipeline.staleness import staleness
 from syslace.policy.profile import Profile, Recipe
 from syslace.policy.profile_file import dump_profile, parse_profile
 
 __all__ = ["remembered"]
 
 _LOG = logging.getLogger("syslace")
-_LOADER_SETTINGS = ("LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD")
-# A file system may give two changes the same time if they come closer together than this.
-_CLOCK_STEP_NS = 2_000_000_000
 
 
 class _Warnings(logging.Handler):
@@ -30,16 +27,17 @@ class _Warnings(logging.Handler):
 
 def remembered(recipe: Recipe, make: Callable[[], Profile]) -> Profile:
     """`make` must depend on nothing but the recipe and the files that it reads through a Root."""
-    key, root = repr((recipe, *map(os.environ.get, _LOADER_SETTINGS))), Root(recipe.root)
+    root = Root(recipe.root, recipe.environment)
+    key = repr((recipe, root.environment))
     if entry := cache.fetch(key):
         stamps, text, messages = entry
         if all(root.stamp(path) == was for path, was in stamps.items()):
             profile = parse_profile(text.encode(), "the cache")
-            if not changed_files(profile, root):
+            if not staleness(profile, root):
                 for message in messages:
                     _LOG.warning(message)
                 return profile
-    warnings, settled = _Warnings(), time.time_ns() - _CLOCK_STEP_NS
+    warnings, settled = _Warnings(), time.time_ns() - CLOCK_STEP_NS
     # A handler would keep Python from printing them where the caller has set up none.
     handlers = [warnings, *([] if _LOG.hasHandlers() else filter(None, [logging.lastResort]))]
     _LOG.handlers += handlers

@@ -21,7 +21,7 @@ from syslace.policy.rules import (
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import IO_URING, VDSO_FALLBACKS, argument_mask
 
-__all__ = ["remarks", "remarks_on"]
+__all__ = ["remarks"]
 
 
 class _Scope:
@@ -47,10 +47,6 @@ def remarks(rules: Iterable[Rule], before: Profile, after: Profile) -> Iterator[
             yield f"{describe_rule(rule)} {remark}"
 
 
-def remarks_on(rule: Rule, before: Profile, after: Profile) -> Iterator[str]:
-    return _remarks_on(rule, _Scope(rule.phase, before, after))
-
-
 def _phases_named(name: str | None, profile: Profile) -> list[Phase]:
     return [
         p for program in profile.programs for n, p in program.phases.items() if name in (None, n)
@@ -58,9 +54,6 @@ def _phases_named(name: str | None, profile: Profile) -> list[Phase]:
 
 
 def _remarks_on(rule: Rule, scope: _Scope) -> Iterator[str]:
-    if not scope.new:
-        yield f"has no effect: the profile has no phase {rule.phase}"
-        return
     names = _names_under(rule)
     if isinstance(rule, Allow):
         yield from _remarks_on_allow(rule, scope)

@@ -1,43 +1,62 @@
-"""Notices that a profile's files have changed."""
+"""Notices that other bytes would run than those that a profile was made from."""
 
-import logging
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
-from syslace.policy.errors import SyslaceError, first_few
-from syslace.policy.profile import Profile
+from syslace.pipeline.identities import changed_among
+from syslace.pipeline.searches import Detour, detours
+from syslace.policy.errors import first_few
+from syslace.policy.profile import Profile, Program
 
-__all__ = ["changed_files", "fit_to_machine", "identity_of"]
-
-_LOG = logging.getLogger("syslace")
-
-
-def identity_of(path: str, root: Root) -> str | None:
-    """None unless `path` itself is an ELF file, and not a link to one."""
-    try:
-        elf = ElfFile(path, root)
-        return elf.identity if elf.path == path else None
-    except SyslaceError:
-        return None
+__all__ = ["Staleness", "staleness", "staleness_if_installed"]
 
 
-def changed_files(profile: Profile, root: Root) -> list[str]:
-    changed = [path for path, was in profile.files.items() if identity_of(path, root) != was]
+@dataclass(frozen=True)
+class Staleness:
+    """`changed` are the files that differ, are gone, or that their links have left."""
+
+    changed: tuple[str, ...] = ()
+    detours: tuple[Detour, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.changed or self.detours)
+
+    def __str__(self) -> str:
+        if self.changed:
+            return f"{first_few(self.changed, 1)} has changed since the profile was made"
+        return str(self.detours[0])
+
+    def touches(self, program: Program) -> bool:
+        files = {program.path, *program.libraries, *program.plugins}
+        return not files.isdisjoint(self.changed) or any(self.detours_of(program))
+
+    def detours_of(self, program: Program) -> Iterable[Detour]:
+        return (detour for detour in self.detours if detour.program == program.path)
+
+
+def staleness(profile: Profile, root: Root) -> Staleness:
     links = {**profile.links, profile.recipe.binary: profile.programs[0].path}
-    moved = (was for link, was in links.items() if root.resolve(link) != was and root.is_file(link))
-    return list(dict.fromkeys([*changed, *moved]))
+    targets = ((was, root.resolve(link)) for link, was in links.items() if was in profile.files)
+    moved = {was: now for was, now in targets if now != was and root.is_file(now)}
+    changed = tuple(dict.fromkeys([*changed_among(profile.files, root), *moved]))
+    # Version 1 does not say whether a parent had set a child's search path.
+    known = (p for p in profile.programs if p.searches is not None or p is profile.programs[0])
+    found = (detour for program in known for detour in detours(program, root))
+    return Staleness(changed, tuple(d for d in found if (d.was, d.now) not in moved.items()))
 
 
-def fit_to_machine(profile: Profile, may_refresh: bool) -> Profile:
-    """`profile` itself if this machine has the files that it was made from."""
-    changed = changed_files(profile, Root())
-    if not changed:
-        return profile
-    fault = f"the profile is stale: {first_few(changed, 1)} changed since it was made"
-    if not may_refresh:
-        raise SyslaceError(f"{fault}; run 'syslace refresh' on it, or drop --on-stale stop")
-    _LOG.warning(f"{fault}; analyzing again for this run. 'syslace refresh' saves the result")
-    # `run` should start fast, and seldom needs the analyzer.
-    from syslace.pipeline.refresh import rebuild
+def staleness_if_installed(profile: Profile, folder: str | None = None) -> Staleness | None:
+    """None where the program is missing. It is for commands that do not start the program.
 
-    return rebuild(profile, Root(), set(changed))
+    Their environment is not the program's, so a variable that they lack is taken as recorded.
+    """
+    recipe = profile.recipe
+    if folder is None and recipe.root is not None and not os.path.isdir(recipe.root):
+        return None
+    root = Root(folder or recipe.root)
+    if not any(map(root.is_file, (recipe.binary, profile.programs[0].path))):
+        return None
+    environment = dict(recipe.environment or ()) | root.environment
+    return staleness(profile, Root(root.folder, environment.items()))

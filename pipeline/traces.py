@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from syslace.analyzer.root import Root
+from syslace.pipeline.identities import changed_among, identity_of
 from syslace.pipeline.log_paths import resolver_for
-from syslace.pipeline.staleness import identity_of
 from syslace.policy.errors import SyslaceError, first_few
 from syslace.policy.trace import UNNAMED, Activity, Trace
 from syslace.tracer.files import read_traces
@@ -63,7 +63,7 @@ def _warn_of_gaps(name: str, trace: Trace) -> None:
 
 
 def _forget_changed_files(name: str, trace: Trace, root: Root) -> None:
-    changed = [path for path, was in trace.identities.items() if identity_of(path, root) != was]
+    changed = changed_among(trace.identities, root)
     if not changed:
         return
     _LOG.warning(

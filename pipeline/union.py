@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from syslace.pipeline.user_rules import widen_arguments
-from syslace.policy.profile import INIT, MAIN, PHASES, Call, Phase, Program
+from syslace.policy.profile import INIT, MAIN, PHASES, Call, LibrarySearch, Phase, Program
+from syslace.policy.ruled_phases import widen_arguments
 
 __all__ = ["files_of", "join_programs"]
 
@@ -27,10 +27,19 @@ def join_programs(first: Program, second: Program) -> Program:
         first,
         plugins=tuple(path for path in files if path not in (first.path, *first.libraries)),
         phases=phases,
+        searches=_join_searches(first, second),
         startup_counts={}
         if MAIN in phases
         else Counter(first.startup_counts) | Counter(second.startup_counts),
     )
+
+
+def _join_searches(first: Program, second: Program) -> tuple[LibrarySearch, ...] | None:
+    """Those of `first`, and those that the files of `second` make beside them."""
+    if first.searches is None or second.searches is None:
+        return second.searches if first.searches is None else first.searches
+    asked = {search[:2] for search in first.searches}
+    return (*first.searches, *(s for s in second.searches if s.by and s[:2] not in asked))
 
 
 def _join_phases(phases: Iterable[Phase]) -> Phase:

@@ -17,7 +17,7 @@ _Build = Callable[[dict[str, Any]], _T]
 
 
 class Format(NamedTuple):
-    """`remedy` says what to do about a damaged file."""
+    """`remedy` says what to do about a damaged file. Every version up to `version` is read."""
 
     noun: str
     version: int
@@ -57,7 +57,7 @@ class Format(NamedTuple):
                 f"{source} has format version {version}, "
                 f"and this syslace reads up to {self.version}; upgrade syslace"
             )
-        require(version == self.version, f"unknown version {version}")
+        require(version >= 1, f"unknown version {version}")
         return build(document)
 
 

@@ -11,6 +11,7 @@ from syslace.policy.syscalls import EXEC, NUMBERS
 __all__ = [
     "EVIDENCE",
     "INIT",
+    "LOADER_VARIABLES",
     "MAIN",
     "MARKER",
     "MASTER",
@@ -22,12 +23,15 @@ __all__ = [
     "VDSO",
     "ArgumentRule",
     "Call",
+    "Landmark",
+    "LibrarySearch",
     "Origin",
     "Phase",
     "Profile",
     "Program",
     "Recipe",
     "Trigger",
+    "is_same_content",
     "parse_place",
 ]
 
@@ -41,6 +45,7 @@ VDSO = "[vdso]"
 MARKER, NOTIFY = "marker", "notify"
 # One per debug register.
 MAX_ADDRESS_TRIGGERS = 4
+LOADER_VARIABLES = ("LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 class Origin(NamedTuple):
@@ -92,12 +97,36 @@ class Phase:
         return not EXEC.isdisjoint(self.possible)
 
 
+class Landmark(NamedTuple):
+    """What a call instruction keeps from build to build, with or without symbols.
+
+    The sets have checksums of the imports, strings and system calls that are used near the call,
+    in its loop if it has one, in the function that it calls, and near the call of its own function.
+    """
+
+    file: str
+    around: frozenset[int]
+    loop: frozenset[int] | None
+    inside: frozenset[int]
+    outside: frozenset[int]
+
+
+class LibrarySearch(NamedTuple):
+    """The file `by` asked the loader for `name`. Nothing asks for a preloaded library."""
+
+    by: str | None
+    name: str
+    found: str | None
+
+
 @dataclass(frozen=True)
 class Trigger:
     """A process moves on to `phase` at an instruction, the first use of a call, MARKER or NOTIFY.
 
     `stack` holds the calls that a trace saw under way there, innermost first. `function` and
     `callee` name the instruction's function and what it calls, to find it again in a new build.
+    So do the `landmarks`: that of the instruction, and then those of the stack's indirect calls.
+    `inner` marks the call in the callee's loop that led to the wait, in case that gets inlined.
     """
 
     phase: str
@@ -106,6 +135,8 @@ class Trigger:
     stack: tuple[Origin, ...] = ()
     function: str | None = None
     callee: str | None = None
+    landmarks: tuple[Landmark, ...] = ()
+    inner: Landmark | None = None
 
     def __str__(self) -> str:
         if isinstance(self.at, Origin):
@@ -117,7 +148,8 @@ class Trigger:
 class Program:
     """One executable. The loader maps `libraries` before it starts, `plugins` on demand.
 
-    `startup_counts` says how often a traced tree made each call in `init`.
+    `startup_counts` says how often a traced tree made each call in `init`. `searches` are what the
+    loader finds with no help from a wrapper, or None if that was not recorded.
     """
 
     path: str
@@ -126,6 +158,7 @@ class Program:
     phases: Mapping[str, Phase]
     triggers: tuple[Trigger, ...] = ()
     startup_counts: Mapping[str, int] = field(default_factory=dict)
+    searches: tuple[LibrarySearch, ...] | None = None
 
     def triggers_out_of(self, phase: str) -> list[Trigger]:
         return [t for t in self.triggers if PHASES.index(t.phase) > PHASES.index(phase)]
@@ -133,7 +166,11 @@ class Program:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What the user asked for, so that the profile can be made again."""
+    """What the user asked for, so that the profile can be made again.
+
+    It has nothing of the traced command's line, which may hold a password. `environment` has the
+    LOADER_VARIABLES that were set. None stands for those of this process.
+    """
 
     binary: str
     libraries: tuple[str, ...] = ()
@@ -141,14 +178,13 @@ class Recipe:
     root: str | None = None
     serving_at: str | None = None
     deep: bool = False
-    command: tuple[str, ...] = ()
-    workload: str | None = None
     trace_arguments: bool = False
+    environment: tuple[tuple[str, str], ...] | None = None
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A policy for a tree of processes. `files` maps each path to its build ID or hash.
+    """A policy for a tree of processes. `files` maps each path to its build ID and hash.
 
     `links` maps each symbolic link that led to one of those files to that file.
     """
@@ -165,6 +201,12 @@ class Profile:
         names = [phase for phase in PHASES if any(phase in p.phases for p in self.programs)]
         if name is not None and name not in names:
             raise SyslaceError(f"the profile has no phase {name}; use one of: {', '.join(names)}")
+
+
+def is_same_content(identity: str, other: str) -> bool:
+    """Whether two values of `Profile.files` agree. One from version 1 may lack the hash."""
+    parts, others = set(identity.split()), set(other.split())
+    return bool(parts and others) and (parts <= others or others <= parts)
 
 
 def parse_place(text: str) -> Origin | str:

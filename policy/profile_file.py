@@ -22,12 +22,15 @@ from syslace.policy.located_json import choice, line_of, members
 from syslace.policy.profile import (
     EVIDENCE,
     INIT,
+    LOADER_VARIABLES,
     MAIN,
     MAX_ADDRESS_TRIGGERS,
     MODES,
     PHASES,
     ArgumentRule,
     Call,
+    Landmark,
+    LibrarySearch,
     Origin,
     Phase,
     Profile,
@@ -48,7 +51,7 @@ MAX_PROFILE_BYTES = 64 << 20
 
 _FORMAT = Format(
     "profile",
-    1,
+    2,
     MAX_PROFILE_BYTES,
     "restore it, or make a new one with 'syslace learn' or 'syslace generate'",
 )
@@ -56,8 +59,9 @@ _TOP_KEYS = (
     *("format", "version", "architecture", "mode", "recipe", "rules", "assumptions", "files"),
     *("links", "programs"),
 )
-_PROGRAM_KEYS = ("path", "libraries", "plugins", "triggers", "startup_counts", "phases")
-_TRIGGER_KEYS = ("phase", "at", "any_thread", "function", "callee", "stack")
+_RECIPE_KEYS = tuple(part.name for part in fields(Recipe))
+_PROGRAM_KEYS = ("path", "libraries", "plugins", "searches", "triggers", "startup_counts", "phases")
+_TRIGGER_KEYS = ("phase", "at", "any_thread", "function", "callee", "stack", "landmarks", "inner")
 _CALL_KEYS = ("evidence", "next", "origins", "arguments")
 
 
@@ -88,7 +92,7 @@ def dump_profile(profile: Profile) -> str:
         **_FORMAT.heading,
         "architecture": ARCHITECTURE,
         "mode": profile.mode,
-        "recipe": asdict(profile.recipe),
+        "recipe": _dump_recipe(profile.recipe),
         "rules": {kind: list(map(_OneLine, t)) for kind, t in dump_rules(profile.rules).items()},
         "assumptions": list(profile.assumptions),
         "files": dict(sorted(profile.files.items())),
@@ -96,6 +100,11 @@ def dump_profile(profile: Profile) -> str:
         "programs": [_dump_program(program) for program in profile.programs],
     }
     return _lay_out(document, "") + "\n"
+
+
+def _dump_recipe(recipe: Recipe) -> dict[str, object]:
+    environment = None if recipe.environment is None else dict(recipe.environment)
+    return asdict(recipe) | {"environment": environment}
 
 
 def _dump_program(program: Program) -> dict[str, object]:
@@ -106,6 +115,9 @@ def _dump_program(program: Program) -> dict[str, object]:
         "path": program.path,
         "libraries": list(program.libraries),
         "plugins": list(program.plugins),
+        "searches": None
+        if program.searches is None
+        else [_OneLine(search._asdict()) for search in program.searches],
         "triggers": [_dump_trigger(trigger) for trigger in program.triggers],
         "startup_counts": _OneLine(sorted(program.startup_counts.items())),
         "phases": phases,
@@ -120,7 +132,14 @@ def _dump_trigger(trigger: Trigger) -> dict[str, object]:
         "function": trigger.function,
         "callee": trigger.callee,
         "stack": [f"address:{call}" for call in trigger.stack],
+        "landmarks": list(map(_dump_landmark, trigger.landmarks)),
+        "inner": trigger.inner and _dump_landmark(trigger.inner),
     }
+
+
+def _dump_landmark(mark: Landmark) -> _OneLine:
+    parts = mark._asdict().items()
+    return _OneLine((key, sorted(v) if isinstance(v, frozenset) else v) for key, v in parts)
 
 
 def _dump_calls(calls: Mapping[str, Call]) -> dict[str, object]:
@@ -162,6 +181,8 @@ def parse_profile(data: bytes, source: str) -> Profile:
 
 def _parse_document(document: dict[str, Any]) -> Profile:
     document = members(document, _TOP_KEYS, "a profile")
+    if document["version"] == 1:
+        _upgrade_version_1(document)
     choice(field(document, "architecture", str), [ARCHITECTURE], "architecture")
     mode = choice(field(document, "mode", str), MODES, "mode")
     files, links = field(document, "files", dict), field(document, "links", dict)
@@ -178,13 +199,29 @@ def _parse_document(document: dict[str, Any]) -> Profile:
     return Profile(mode, programs, files, items(document, "assumptions", str), recipe, rules, links)
 
 
+def _upgrade_version_1(document: dict[str, Any]) -> None:
+    """It stored the command and the workload, which may hold secrets and which nothing reads."""
+    keys = (*_RECIPE_KEYS, "command", "workload")
+    recipe = members(field(document, "recipe", dict), keys, "the recipe")
+    document["recipe"] = {key: value for key, value in recipe.items() if key in _RECIPE_KEYS}
+    document["recipe"].setdefault("environment", None)
+    for program in items(document, "programs", dict):
+        program.setdefault("searches", None)
+        for trigger in items(members(program, _PROGRAM_KEYS, "a program"), "triggers", dict):
+            trigger.update(landmarks=[], inner=None)
+
+
 def _check_paths(paths: Collection[str]) -> None:
     for path in paths:
         require(is_path(path), f"{path[:200]!r} is not an absolute path", path)
 
 
 def _parse_recipe(entry: dict[str, Any]) -> Recipe:
-    entry = members(entry, [part.name for part in fields(Recipe)], "the recipe")
+    entry = members(entry, _RECIPE_KEYS, "the recipe")
+    environment = None
+    if optional(entry, "environment", dict) is not None:
+        listed = _by_name(entry, "environment", LOADER_VARIABLES, "variable")
+        environment = tuple((name, field(listed, name, str)) for name in sorted(listed))
     recipe = Recipe(
         binary=field(entry, "binary", str),
         libraries=items(entry, "libraries", str),
@@ -192,9 +229,8 @@ def _parse_recipe(entry: dict[str, Any]) -> Recipe:
         root=optional(entry, "root", str),
         serving_at=optional(entry, "serving_at", str),
         deep=field(entry, "deep", bool),
-        command=items(entry, "command", str),
-        workload=optional(entry, "workload", str),
         trace_arguments=field(entry, "trace_arguments", bool),
+        environment=environment,
     )
     _check_paths([recipe.binary, *recipe.libraries, *recipe.execs, recipe.root or "/"])
     return recipe
@@ -225,7 +261,19 @@ def _parse_program(entry: dict[str, Any], files: Collection[str]) -> Program:
     )
     counts = _by_name(entry, "startup_counts", NUMBERS, "system call")
     require(all(field(counts, name, int) > 0 for name in counts), "a count is not positive", counts)
-    return Program(path, libraries, plugins, phases, triggers, counts)
+    searches = None
+    if optional(entry, "searches", list) is not None:
+        searches = tuple(map(_parse_search, items(entry, "searches", dict)))
+    return Program(path, libraries, plugins, phases, triggers, counts, searches)
+
+
+def _parse_search(entry: dict[str, Any]) -> LibrarySearch:
+    entry = members(entry, LibrarySearch._fields, "a search")
+    by, found = optional(entry, "by", str), optional(entry, "found", str)
+    _check_paths([path for path in (by, found) if path is not None])
+    name = field(entry, "name", str)
+    require(is_path(f"/{name}"), f"{name[:200]!r} is no file's name", name)
+    return LibrarySearch(by, name, found)
 
 
 def _by_name(entry: dict[str, Any], key: str, names: Collection[str], what: str) -> dict[str, Any]:
@@ -241,6 +289,7 @@ def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
     stack = [_parse_place(text, files) for text in items(entry, "stack", str)]
     calls = tuple(place for place in stack if isinstance(place, Origin))
     require(len(calls) == len(stack), "a trigger's stack holds more than addresses", entry)
+    inner = optional(entry, "inner", dict)
     return Trigger(
         choice(field(entry, "phase", str), PHASES, "phase"),
         _parse_place(field(entry, "at", str), files),
@@ -248,7 +297,17 @@ def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
         calls,
         optional(entry, "function", str),
         optional(entry, "callee", str),
+        tuple(_parse_landmark(item, files) for item in items(entry, "landmarks", dict)),
+        None if inner is None else _parse_landmark(inner, files),
     )
+
+
+def _parse_landmark(entry: dict[str, Any], files: Collection[str]) -> Landmark:
+    entry = members(entry, Landmark._fields, "a landmark")
+    known([file := field(entry, "file", str)], files, "file")
+    around, inside, outside = (frozenset(words(entry, k)) for k in ("around", "inside", "outside"))
+    loop = None if optional(entry, "loop", list) is None else frozenset(words(entry, "loop"))
+    return Landmark(file, around, loop, inside, outside)
 
 
 def _parse_place(text: str, files: Collection[str]) -> Origin | str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from syslace.codegen.cbpf import MAX_INSTRUCTIONS, Filter, compile_filter
+from syslace.codegen.stages import Stage, stages_of
 from syslace.policy.families import Selector, hidden_by, selectors_of
 from syslace.policy.profile import INIT, Profile
-from syslace.policy.rules import Allow, Condition, Deny, Limit, Serialize, in_phase
+from syslace.policy.rules import Allow, Condition, Deny, Limit, Serialize
 from syslace.policy.syscalls import (
     DANGEROUS,
     EXEC,
@@ -21,7 +22,7 @@ from syslace.runtime.vdso import vdso_sites
 
 __all__ = ["Filters", "choose_filters", "holds_vsyscalls"]
 
-# By program and phase. None where the supervisor, or a Seccomp-eBPF filter, judges every call.
+# By the stage's key. None where the supervisor, or a Seccomp-eBPF filter, judges every call.
 Filters = dict[tuple[str, str], Filter | None]
 
 _CLONE_UNTRACED, _PR_SET_SECCOMP = 0x00800000, 22
@@ -42,25 +43,25 @@ _DANGEROUS = [
 
 def choose_filters(profile: Profile, options: Options) -> Filters:
     filters: Filters = {}
-    for program in profile.programs:
-        for name, phase in program.phases.items():
-            filters[program.path, name] = None
-            if options.backend == SECCOMP_EBPF:
-                continue
-            # Filters only stack. One for `init` would bind the later phases too, and one that
-            # held a trigger's call would hold it for ever.
-            if name == INIT or any(isinstance(t.at, str) for t in program.triggers_out_of(name)):
-                continue
-            holds = list(_holds(profile, name, options))
-            if opens_io_uring(profile):
-                # ENOSYS from this filter would outrank a later one that allows the call.
-                holds += [Selector(call, ()) for call in IO_URING if not phase.opens(call)]
-            # A filter outlives exec, and addresses do not.
-            for check_origins in (not phase.can_exec, False):
-                compiled = compile_filter(phase, holds, check_origins, vdso_sites())
-                if compiled.length <= MAX_INSTRUCTIONS:
-                    filters[program.path, name] = compiled
-                    break
+    for stage in stages_of(profile, options.withheld):
+        filters[stage.key], phase = None, stage.phase
+        if options.backend == SECCOMP_EBPF:
+            continue
+        # Filters only stack. One for `init` would bind the later phases too, and one that
+        # held a trigger's call would hold it for ever.
+        triggers = stage.program.triggers_out_of(stage.name)
+        if stage.name == INIT or any(isinstance(trigger.at, str) for trigger in triggers):
+            continue
+        holds = list(_holds(stage, options))
+        if opens_io_uring(profile):
+            # ENOSYS from this filter would outrank a later one that allows the call.
+            holds += [Selector(call, ()) for call in IO_URING if not phase.opens(call)]
+        # A filter outlives exec, and addresses do not.
+        for check_origins in (not phase.can_exec, False):
+            compiled = compile_filter(phase, holds, check_origins, vdso_sites())
+            if compiled.length <= MAX_INSTRUCTIONS:
+                filters[stage.key] = compiled
+                break
     return filters
 
 
@@ -71,16 +72,15 @@ def holds_vsyscalls(profile: Profile, options: Options) -> bool:
     return options.backend != SECCOMP_EBPF and not names.isdisjoint(VSYSCALLS.values())
 
 
-def _holds(profile: Profile, phase: str, options: Options) -> Iterator[Selector]:
-    yield from _WATCHED
+def _holds(stage: Stage, options: Options) -> Iterator[Selector]:
+    yield from (*_WATCHED, *stage.withheld)
     if options.backend == EBPF:
         yield from _DANGEROUS
     if options.backend == EBPF and options.audit:
         # So that the process's files can still be named when its last violations are reported.
         yield Selector("exit_group", ())
-    rules = in_phase(profile.rules, phase)
-    yield from (Selector(name, ()) for name in hidden_by(rules))
-    for rule in rules:
+    yield from (Selector(name, ()) for name in hidden_by(stage.rules))
+    for rule in stage.rules:
         if not isinstance(rule, Allow):
             yield from (selector for _, selector in selectors_of(rule))
         if isinstance(rule, Serialize) and not RESTARTED_BY_KERNEL.isdisjoint(rule.syscalls):

@@ -10,6 +10,7 @@ from typing import NoReturn
 from syslace.policy.commands import find_command, image_of, original_environment
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile, Recipe
+from syslace.policy.storage import check_apart
 from syslace.runtime import protection
 from syslace.runtime.backends import NATIVE
 from syslace.runtime.filters import Filters, choose_filters
@@ -31,9 +32,7 @@ def check_files(options: Options, inputs: Iterable[str | None]) -> None:
     """The user's filter must be there, and no output may overwrite it or another input."""
     if options.own_filter is not None and not os.path.isfile(options.own_filter):
         raise SyslaceError(f"the filter {options.own_filter} is no file; check its path")
-    for read in filter(os.path.isfile, filter(None, (*inputs, options.own_filter))):
-        if any(_is_same_file(read, out) for out in (options.log, options.statistics) if out):
-            raise SyslaceError(f"--log or --stats would write over {read}; pick another file")
+    check_apart([options.log, options.statistics], [*inputs, options.own_filter])
 
 
 def check_covers(profile: Profile, command: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """How a run is to be enforced."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 __all__ = [
     "BACKENDS",
@@ -33,6 +34,8 @@ class Options:
     own_filter: str | None = None
     # Only to be named in a remedy.
     profile_path: str = "PROFILE"
+    # By program and phase, the dangerous calls that only a changed file has brought. They fail.
+    withheld: Mapping[tuple[str, str], Collection[str]] = field(default_factory=dict)
 
     @property
     def sees_every_call(self) -> bool:

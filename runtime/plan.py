@@ -3,12 +3,14 @@
 import os
 import shlex
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from syslace.codegen.cbpf import Filter
 from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps, number_files, trigger_number
 from syslace.codegen.rule_tables import compile_rules, selector_words
 from syslace.codegen.seccomp_maps import compile_seccomp_maps, needs_help
-from syslace.policy.profile import NOTIFY, Origin, Profile, Program
+from syslace.codegen.stages import Stage, stages_of
+from syslace.policy.profile import INIT, MASTER, NOTIFY, SERVING, Origin, Profile
 from syslace.policy.rules import has_path
 from syslace.policy.syscalls import IO_URING_OPERATIONS, NAMES, SIGNATURES
 from syslace.runtime.filters import Filters, holds_vsyscalls
@@ -18,25 +20,24 @@ from syslace.runtime.vdso import vdso_sites
 
 __all__ = ["pack_plan"]
 
-_NO_FILE = 0xFFFFFFFF
+_NO_FILE = _NO_PHASE = 0xFFFFFFFF
 _NOTIFY_PLACE = 0xFFFFFFFF
 
 
 def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str) -> bytes:
     """`objects` is the folder that has the compiled filters."""
     packer = _Packer(number_files(profile))
-    for program in profile.programs:
-        packer.add_program(profile, program, filters)
-    phases = [phase for program in profile.programs for phase in program.phases.values()]
-    maps = compile_maps(phases, packer.files, vdso_sites())
-    rules, selectors = compile_rules(
-        profile.rules, [name for program in profile.programs for name in program.phases]
-    )
+    stages = stages_of(profile, options.withheld)
+    for stage in stages:
+        conduct = (needs_help(profile, stages, stage), *_settling(profile, stage, options))
+        packer.add_stage(stage, filters[stage.key], conduct)
+    maps = compile_maps([stage.phase for stage in stages], packer.files, vdso_sites())
+    rules, selectors = compile_rules([s.rules for s in stages], [s.withheld for s in stages])
     user_rules = _words((*rule[:-1], packer.string(rule.text.encode())) for rule in rules)
     operations = allowed_operations(profile)
     operations = operations if operations and kernel_filters_rings() else set()
     if options.backend == SECCOMP_EBPF:
-        packer.add_seccomp_maps(profile)
+        packer.add_seccomp_maps(profile, stages)
     settings = _words([packer.settings(profile, options, objects)])
     calls = (NAMES.get(number, "") for number in range(CALLS_PER_PHASE))
     names = _words((packer.string(name), packer.string(SIGNATURES.get(name, ""))) for name in calls)
@@ -51,6 +52,15 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str
         *(_words(packer.maps), packer.map_entries),
     )
     return b"".join(struct.pack("<Q", len(s)) + s + bytes(-len(s) % 8) for s in sections)
+
+
+def _settling(profile: Profile, stage: Stage, options: Options) -> tuple[int, ...]:
+    is_learned = profile.recipe.serving_at is None
+    # With no rule at stake there is only something to report, so watch only where that is free.
+    is_free = stage.name == INIT and options.backend != SECCOMP_EBPF
+    is_watched = stage.has_rules_ahead or (is_learned and is_free and bool(stage.settles_into))
+    targets = (stage.settles_into.get(role, _NO_PHASE) for role in (MASTER, SERVING))
+    return *targets, is_watched, is_learned
 
 
 def _object_paths(profile: Profile, options: Options, folder: str) -> tuple[str, str, str]:
@@ -88,39 +98,36 @@ class _Packer:
             *map(self.string, (shlex.quote(options.profile_path), log and shlex.quote(log))),
         )
 
-    def add_seccomp_maps(self, profile: Profile) -> None:
-        for name, (capacity, entries) in compile_seccomp_maps(profile, len(self.files)).items():
+    def add_seccomp_maps(self, profile: Profile, stages: Sequence[Stage]) -> None:
+        contents = compile_seccomp_maps(profile, stages, len(self.files))
+        for name, (capacity, entries) in contents.items():
             self.maps.append((self.string(name), capacity, len(self.map_entries), len(entries)))
             self.map_entries += entries
 
-    def add_program(self, profile: Profile, program: Program, filters: Filters) -> None:
-        numbers = {name: len(self.phases) + index for index, name in enumerate(program.phases)}
+    def add_stage(self, stage: Stage, compiled: Filter | None, conduct: Iterable[int]) -> None:
+        """`conduct` is the end of its `struct plan_phase`."""
+        program = stage.program
+        if stage.is_first:
+            self.programs.append((self.files[program.path], stage.number))
         expected = {program.path, *program.libraries}
-        for name in program.phases:
-            instructions, patches, triggers = (
-                len(self.instructions),
-                len(self.patches),
-                len(self.triggers),
+        code, patches, triggers = len(self.instructions), len(self.patches), len(self.triggers)
+        if compiled:
+            self.instructions += compiled.program
+            for at, (file, offset) in compiled.patches:
+                self.patches.append((at, self.files[file], offset, file in expected))
+        for trigger in program.triggers_out_of(stage.name):
+            in_plugin = isinstance(trigger.at, Origin) and trigger.at.file not in expected
+            target, place = stage.ahead[trigger.phase], self._place(trigger.at)
+            self.triggers.append((target, *place, trigger.any_thread, in_plugin))
+        self.phases.append(
+            (
+                *(self.string(stage.name), len(self.programs) - 1),
+                *(code // 8, (len(self.instructions) - code) // 8),
+                *(patches, len(self.patches) - patches),
+                *(triggers, len(self.triggers) - triggers),
+                *conduct,
             )
-            if compiled := filters[program.path, name]:
-                self.instructions += compiled.program
-                for at, (file, offset) in compiled.patches:
-                    self.patches.append((at, self.files[file], offset, file in expected))
-            for trigger in program.triggers_out_of(name):
-                place = self._place(trigger.at)
-                in_plugin = isinstance(trigger.at, Origin) and trigger.at.file not in expected
-                target = numbers[trigger.phase]
-                self.triggers.append((target, *place, trigger.any_thread, in_plugin))
-            self.phases.append(
-                (
-                    *(self.string(name), len(self.programs)),
-                    *(instructions // 8, (len(self.instructions) - instructions) // 8),
-                    *(patches, len(self.patches) - patches),
-                    *(triggers, len(self.triggers) - triggers),
-                    needs_help(profile, program, name),
-                )
-            )
-        self.programs.append((self.files[program.path], min(numbers.values())))
+        )
 
     def _place(self, at: Origin | str) -> tuple[int, int]:
         if isinstance(at, Origin):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from syslace.codegen.seccomp_maps import unhelped_programs
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
-from syslace.policy.rules import has_path
 from syslace.runtime.filters import Filters
 from syslace.runtime.options import EBPF, RULE_KINDS, SECCOMP_EBPF, Options
 from syslace.runtime.rings import allowed_operations, kernel_filters_rings, opens_io_uring
@@ -40,7 +39,6 @@ def shortfalls(profile: Profile, filters: Filters, options: Options) -> list[Sho
         *_of_back_end(profile, filters, options),
         *_of_triggers(profile, options),
         *_of_origins(profile),
-        *_of_user_rules(profile),
         *_of_io_uring(profile),
     ]
 
@@ -80,16 +78,6 @@ def _of_origins(profile: Profile) -> Iterator[Shortfall]:
         where = f" for {', '.join(sorted(anywhere))}"
         remedy = "make the profile with 'generate' and no [[allow]] rule"
         yield Shortfall("origin", Level.NOT_ENFORCED, where, remedy)
-
-
-def _of_user_rules(profile: Profile) -> Iterator[Shortfall]:
-    phases = {None, *(name for program in profile.programs for name in program.phases)}
-    kinds = (("deny" if has_path(rule) else rule.kind, rule.phase) for rule in profile.rules)
-    lost = {(kind, phase) for kind, phase in kinds if phase not in phases}
-    for kind, phase in sorted(lost):
-        if kind in RULE_KINDS:
-            where = f" in {phase}, a phase that the profile has lost"
-            yield Shortfall(kind, Level.NOT_ENFORCED, where, "learn the profile again")
 
 
 def _of_io_uring(profile: Profile) -> Iterator[Shortfall]:

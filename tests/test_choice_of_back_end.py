@@ -1,16 +1,12 @@
 """What only seccomp-ebpf can do starts nothing on a stock kernel. kernel/tests has the rest."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from support import FAILED, SYSLACE, assert_one_line_error, generate, succeed, syslace
-from syslace.policy.profile_file import load_profile
-from syslace.policy.rules import Allow, Condition, Deny, Limit, Serialize
+from syslace.policy.rules import Condition, Deny, Limit, Serialize
 from syslace.runtime import backends
-from syslace.runtime.options import Options
-from syslace.runtime.protection import shortfalls
 
 PATH_RULE = '[[deny]]\nsyscall = "mkdir"\npath = "/etc/*"\n'
 
@@ -25,7 +21,7 @@ PATH_RULE = '[[deny]]\nsyscall = "mkdir"\npath = "/etc/*"\n'
         (["p.json", "--filter", "rules", "--backend", "seccomp"], "--filter needs"),
         (["--filter", "rules", "--audit"], "--audit has no effect"),
         ([], "name a PROFILE"),
-        (["p.json", "--stats", "./p.json"], "would write over p.json"),
+        (["p.json", "--stats", "./p.json"], "one of the inputs, p.json"),
     ],
 )
 def test_nothing_starts(program, options, cause, tmp_path):
@@ -64,10 +60,3 @@ def test_the_report_credits_no_other_back_end_with_a_path_rule(program, tmp_path
     page = (tmp_path / "page").read_text()
     assert (">seccomp-ebpf</th>" in page, ">ebpf</th>" in page) == (True, False)
     assert ">ebpf refuses these rules" in page
-
-
-def test_a_list_of_paths_whose_phase_is_lost_is_said_not_to_be_enforced(program):
-    listed = Allow("openat", phase="serving", path="/srv/*")
-    profile = replace(load_profile(program("ruled.c")[1]), rules=(listed,))
-    (found,) = shortfalls(profile, {}, Options("seccomp-ebpf"))
-    assert str(found).startswith("deny is not enforced in serving")

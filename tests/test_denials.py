@@ -90,7 +90,7 @@ def test_each_rule_that_one_instruction_breaks_is_explained(program, tmp_path):
     rules = (f'[[deny]]\nsyscall = "mkdir"\nargs = {{ 1 = {mode} }}\n' for mode in (0, 1))
     (tmp_path / "rules").write_text("".join(rules))
     result = syslace("run", profile, "--rules", "rules", "--", binary, "modes", cwd=tmp_path)
-    assert re.findall(r"args = { 1 = (\d) }", result.stderr) == ["0", "1"]
+    assert re.findall(r"args = { 1 = (?:0o)?(\d) }", result.stderr) == ["0", "1"]
 
 
 def test_the_count_includes_violations_that_came_too_fast_to_report(program, tmp_path):

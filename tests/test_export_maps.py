@@ -34,7 +34,8 @@ def test_the_generic_filter_decides_by_the_exported_maps(puppet, tmp_path, monke
         profile = make_profile(*terms)
         stored = replace(profile, files={puppet[0]: "sha256:0"})
         save_profile(stored, tmp_path / "profile.json")
-        result = succeed(SYSLACE, "export", tmp_path / "profile.json", "--format", "maps")
+        options = ["--format", "maps", "--on-stale", "ignore"]
+        result = succeed(SYSLACE, "export", tmp_path / "profile.json", *options)
         exported.append(json.loads(result.stdout))
         return profile
 

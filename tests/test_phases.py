@@ -139,7 +139,7 @@ def test_a_trigger_that_cannot_fire_is_refused(server, trigger):
 
 def test_an_upgrade_that_loses_the_trigger_leaves_one_phase(tmp_path):
     binary = compile_program("server.c", tmp_path)
-    profile = learn(binary, tmp_path)
+    profile = generate(binary, tmp_path / "p.json", "--serving-at", "function:serve")
     compile_program("server.c", tmp_path, "-O0", "-s")
     stopped = syslace("run", profile, "--on-stale", "stop", "--", binary, cwd=tmp_path)
     assert_one_line_error(stopped, binary, "changed", status=125)

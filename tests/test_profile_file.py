@@ -15,7 +15,8 @@ from syslace.runtime.filters import choose_filters
 from syslace.runtime.options import Options
 from syslace.runtime.plan import pack_plan
 
-STORED = REPOSITORY / "tests" / "data" / "profile-v1.json"
+FIRST = REPOSITORY / "tests" / "data" / "profile-v1.json"
+STORED = FIRST.with_name("profile-v2.json")
 TEXT = STORED.read_text()
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
@@ -33,8 +34,9 @@ def test_a_profile_survives_saving(profile):
     assert dump_profile(parse_profile(text.encode(), "p")) == text
 
 
-def test_a_version_1_file_opens_whole():
-    profile = load_profile(STORED)
+@pytest.mark.parametrize("sample", [FIRST, STORED])
+def test_each_version_opens_whole(sample):
+    profile = load_profile(sample)
     (program,) = profile.programs
     assert list(program.phases) == ["init", "serving"]
     assert program.triggers[0].at == Origin("/usr/bin/server", 0x1234)
@@ -42,7 +44,13 @@ def test_a_version_1_file_opens_whole():
         ArgumentRule(0, 0xFFFFFFFF, frozenset([1, 2])),
     )
     assert program.phases["serving"].calls["write"].origins is None
-    assert json.loads(dump_profile(profile)) == json.loads(TEXT)
+    expected = json.loads(sample.read_text())
+    if sample == FIRST:
+        del expected["recipe"]["command"], expected["recipe"]["workload"]
+        expected["version"], expected["recipe"]["environment"] = 2, None
+        expected["programs"][0]["searches"] = None
+        expected["programs"][0]["triggers"][0] |= {"landmarks": [], "inner": None}
+    assert json.loads(dump_profile(profile)) == expected
 
 
 def slots(node):
@@ -54,7 +62,7 @@ def slots(node):
 
 @given(st.data())
 def test_a_changed_value_is_refused_or_usable(data):
-    document = json.loads(TEXT)
+    document = json.loads(data.draw(st.sampled_from([FIRST, STORED])).read_text())
     places = list(slots(document))
     parent, key = places[data.draw(st.integers(0, len(places) - 1))]
     if data.draw(st.booleans()):
@@ -74,7 +82,7 @@ def test_a_file_cut_short_is_refused(length):
 
 def with_names(change):
     """Changes every key and name, but no path, symbol or sentence."""
-    name = r'"(?!main|server|client)([a-z][\w-]*(?::[0-9]+)?)"'
+    name = r'"(?!main|server|client|build-id)([a-z][\w-]*(?::[0-9]+)?)"'
     return re.sub(name, lambda found: f'"{change(found[1])}"', TEXT)
 
 
@@ -98,7 +106,7 @@ def test_it_reads_as_people_save_it(saved, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "upgrade syslace"),
+        ('"version": 2', '"version": 3', "upgrade syslace"),
         ('"mode": "hybrid"', '"mode": "hybrid", "mode": "static"', "line 5: .*'mode' twice"),
         ('"mode": "hybrid"', '"mode": "hybrid", "Mode": "static"', "line 5: .*mode twice"),
         ('"syslace-profile"', '"other"', "not a syslace profile"),
@@ -115,7 +123,7 @@ def test_a_fault_is_named(old, new, message):
         ('"socket": {', '"sokket": {', "did you mean 'socket'"),
         ('"next": ["write"]', '"next": ["wirte"]', "did you mean 'write'"),
         ('"origins": null', '"origins": null, "argumnets": []', "did you mean 'arguments'"),
-        ('"workload"', '"worklaod"', "did you mean 'workload'"),
+        ('"environment"', '"enviroment"', "did you mean 'environment'"),
         ('"serving": {', '"servng": {', "did you mean 'serving'"),
         ('"syscall": "execve"', '"syscall": "exceve"', "did you mean 'execve'"),
         ('"address:/usr/bin/server+0x1234",', '"syscall:acept",', "did you mean 'accept'"),

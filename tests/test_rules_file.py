@@ -137,13 +137,12 @@ def test_allow_and_deny_change_the_sets_of_their_phase():
         (Allow("socket", (Condition(1, ALL, 3),)), "other arguments too"),
         (Allow("io_uring_setup"), "every operation"),
         (Deny("time"), "vDSO"),
-        (Deny("write", phase="master"), "no phase master"),
     ],
 )
 def test_a_rule_that_is_not_what_it_seems_gets_a_warning(rule, remark, monkeypatch):
     said = []
     monkeypatch.setattr("syslace.pipeline.user_rules._LOG.warning", said.append)
-    apply_rules(STORED, (rule,), inherited=True)
+    apply_rules(STORED, (rule,))
     assert remark in " ".join(said)
 
 

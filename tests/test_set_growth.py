@@ -11,10 +11,10 @@ from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.root import Root
 from syslace.eval.product import learn_server
 from syslace.eval.servers import server_named
-from syslace.pipeline.staleness import identity_of
+from syslace.pipeline.identities import changed_among
 from syslace.pipeline.triggers import scopes_after
 from syslace.pipeline.union import files_of
-from syslace.policy.profile import SERVING, Origin, Trigger
+from syslace.policy.profile import SERVING, Origin, Trigger, is_same_content
 
 RECORD = Path(__file__).with_name("data") / "sets.json"
 NAMES = ("nginx", "httpd", "lighttpd", "memcached", "redis", "bind")
@@ -24,6 +24,13 @@ SLACK = 20
 
 def identities(analysis):
     return {module.path: module.elf.identity for module in analysis.linked.modules}
+
+
+def is_recorded(analysis, record):
+    files = record["files"]
+    return all(
+        is_same_content(files.get(path, ""), now) for path, now in identities(analysis).items()
+    )
 
 
 def serving_calls(analysis, places):
@@ -40,11 +47,11 @@ def test_no_set_grows(name):
     static = Analysis(server_named(name).program, Root())
     whole, recorded = static.calls(static.whole).keys(), set(record["whole"].split())
     assert len(whole) <= len(recorded) + SLACK
-    if identities(static).items() <= record["files"].items():
+    if is_recorded(static, record):
         assert whole - recorded == set()
-    if all(identity_of(path, Root()) == was for path, was in record["files"].items()):
+    if not changed_among(record["files"], Root()):
         traced = Analysis(static.linked.executable.path, Root(), seen_files=record["files"])
-        if identities(traced).items() <= record["files"].items():
+        if is_recorded(traced, record):
             serving = serving_calls(traced, record["triggers"])
             assert serving - set(record["serving"].split()) == set()
 

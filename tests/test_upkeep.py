@@ -86,7 +86,8 @@ def test_a_merged_profile_allows_both_starts():
 def test_merging_other_triggers_covers_what_follows_each():
     generate("server", "other.json", "--serving-at", "function:starting_only")
     succeed(SYSLACE, "merge", "usual.json", "other.json", "-o", "both.json")
-    assert len(load_profile("both.json").programs[0].triggers) == 2
+    usual, other, both = (load_profile(f"{n}.json").programs[0] for n in ("usual", "other", "both"))
+    assert set(both.triggers) == {*usual.triggers, *other.triggers}
     assert "getsid" in calls("both.json", "serving") - calls("usual.json", "serving")
     assert serve("both.json", b"m").returncode == 0
 
@@ -104,6 +105,15 @@ def test_merging_with_a_single_phase_gives_a_single_phase():
     result = succeed(SYSLACE, "merge", "usual.json", generate("server", "whole.json"), "-o", "both")
     assert "single phase main" in result.stderr
     assert calls("both", "main") == calls("whole.json", "main")
+
+
+def test_merge_refuses_to_lose_the_phase_of_a_rule():
+    Path("rules").write_text('[[deny]]\nsyscall = "mkdir"\nphase = "serving"\n')
+    generate("server", "ruled.json", "--trace", "usual.trace", "--rules", "rules")
+    result = syslace("merge", "ruled.json", generate("server", "whole.json"), "-o", "both")
+    assert result.returncode == 1
+    assert "would have no phase serving for the rule" in result.stderr
+    assert not Path("both").exists()
 
 
 def test_merge_refuses_another_program_or_build(tmp_path):

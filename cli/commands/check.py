@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from syslace.analyzer.root import Root
 from syslace.cli.shared_options import add_moved_root_option, add_trace_option
 from syslace.pipeline.replay import Denial, replay
-from syslace.pipeline.staleness import changed_files
+from syslace.pipeline.staleness import staleness
 from syslace.pipeline.traces import load_traces
 from syslace.policy.errors import printable
 from syslace.policy.evaluator import Verdict
@@ -24,18 +24,18 @@ def execute(arguments: Namespace) -> int:
     profile, paths = load_profile(arguments.profile), [*arguments.traces, *arguments.trace]
     root = Root(arguments.root or profile.recipe.root)
     trace = load_traces(paths, [program.path for program in profile.programs], root)
-    changed = changed_files(profile, root)
+    stale = staleness(profile, root)
     denials = list(replay(profile, trace, arguments.strict_init))
     denied = {_describe(denial) for denial in denials if denial.verdict.is_violation}
-    lines = [f"changed: {path}" for path in changed] or [
-        f"All {len(profile.files)} files are unchanged."
-    ]
+    lines = [f"changed: {path}" for path in stale.changed]
+    lines += [f"changed: {detour}" for detour in stale.detours]
+    lines = lines or [f"All {len(profile.files)} files are unchanged."]
     lines += sorted(set(map(_describe, denials)))
     if paths and not denied:
         steps = sum(len(activity.steps) for activity in trace.programs.values())
         lines.append(f"All {steps} distinct steps of the trace go through.")
     print("\n".join(map(printable, lines)))
-    return int(bool(changed or denied))
+    return int(bool(stale or denied))
 
 
 def _describe(denial: Denial) -> str:

@@ -1,17 +1,22 @@
 import logging
 import os
+import shlex
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli.arguments import UsageError
-from syslace.cli.output import check_output, write_output
+from syslace.cli.output import analyzed_files, check_output, write_output
+from syslace.cli.shared_options import add_moved_root_option
 from syslace.codegen.map_dump import export_maps
 from syslace.codegen.maps import number_files
 from syslace.codegen.oci import export_kubernetes, export_oci
 from syslace.codegen.raw_filter import export_cbpf
 from syslace.codegen.stateless import Settings
 from syslace.codegen.systemd import export_systemd
+from syslace.pipeline.staleness import staleness_if_installed
 from syslace.pipeline.user_rules import apply_rules
+from syslace.policy.errors import SyslaceError
 from syslace.policy.flat import Answer
+from syslace.policy.profile import Profile
 from syslace.policy.profile_file import load_profile
 from syslace.policy.rules_file import load_rules
 from syslace.runtime.vdso import vdso_sites
@@ -40,6 +45,13 @@ def define(parser: ArgumentParser) -> None:
     option("--format", choices=(*_FILTERS, "maps"), required=True)
     option("-o", "--output", metavar="FILE", help="default: standard output")
     option("--rules", metavar="FILE", help="a TOML file of rules, beside those in the profile")
+    option(
+        "--on-stale",
+        choices=("stop", "ignore"),
+        default="stop",
+        help="if this machine has another build of the program; default: stop",
+    )
+    add_moved_root_option(parser)
     answer = parser.add_mutually_exclusive_group().add_argument
     answer("--on-violation", choices=("kill", "errno", "enosys"), help="default: kill")
     answer("--audit", action="store_true", help="have the kernel log violations, and allow them")
@@ -63,10 +75,11 @@ def define(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     _check_usage(arguments)
-    check_output(arguments, arguments.profile)
     profile = load_profile(arguments.profile)
-    if arguments.rules is not None:
-        profile = apply_rules(profile, load_rules(arguments.rules))
+    check_output(arguments, arguments.profile, *analyzed_files(profile))
+    if arguments.on_stale == "stop":
+        _check_fresh(profile, arguments)
+    profile = apply_rules(profile, () if arguments.rules is None else load_rules(arguments.rules))
     if arguments.format == "maps":
         export = export_maps(profile, number_files(profile), vdso_sites())
     else:
@@ -83,6 +96,15 @@ def execute(arguments: Namespace) -> int:
     for line in export.statement:
         _LOG.info(line)
     return 0
+
+
+def _check_fresh(profile: Profile, arguments: Namespace) -> None:
+    if stale := staleness_if_installed(profile, arguments.root):
+        name = shlex.quote(arguments.profile)
+        raise SyslaceError(
+            f'the profile is stale: {stale}; run "syslace refresh {name}", '
+            "or give --on-stale ignore if the export is for a machine with the profile's files"
+        )
 
 
 def _check_usage(arguments: Namespace) -> None:

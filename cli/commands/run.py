@@ -1,11 +1,17 @@
+import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from syslace.cli.arguments import UsageError
-from syslace.pipeline.staleness import fit_to_machine
-from syslace.pipeline.user_rules import apply_rules, check_phases
+from syslace.pipeline.fitting import fit_to_machine
+from syslace.pipeline.user_rules import apply_rules
+from syslace.policy.commands import find_program
+from syslace.policy.errors import SyslaceError
+from syslace.policy.profile import Profile
 from syslace.policy.profile_file import load_profile
 from syslace.policy.rules import join_rules
 from syslace.policy.rules_file import load_rules
+from syslace.policy.storage import is_replaced
 from syslace.runtime import launch
 from syslace.runtime.backends import choose_backend, find_supervisor
 from syslace.runtime.options import BACKENDS, RULE_KINDS, Options
@@ -59,16 +65,31 @@ def execute(arguments: Namespace) -> int:
         own_filter=arguments.filter,
         profile_path=arguments.profile or "",
     )
-    # Before a refresh, which is slow and may lose the phase that a rule names.
+    # Before a refresh, which is slow.
     supervisor = find_supervisor(options.backend)
-    launch.check_files(options, (arguments.profile, arguments.rules))
+    _check_outputs(arguments, options, stored)
     if arguments.profile is None:
         launch.run(supervisor, stored, arguments.command, options)
-    check_phases(stored, rules)
-    profile = fit_to_machine(stored, may_refresh=arguments.on_stale == "refresh")
-    profile = apply_rules(profile, all_rules, inherited=True)
+    # The rules go in first, so that a refresh refuses to lose a phase that one of them names.
+    ruled, may_refresh = apply_rules(stored, rules), arguments.on_stale == "refresh"
+    profile, withheld = fit_to_machine(ruled, arguments.profile, may_refresh)
     launch.check_covers(profile, arguments.command)
-    launch.run(supervisor, profile, arguments.command, options)
+    if profile is not ruled:
+        launch.check_files(options, profile.files)
+    launch.run(supervisor, profile, arguments.command, replace(options, withheld=withheld))
+
+
+def _check_outputs(arguments: Namespace, options: Options, profile: Profile) -> None:
+    # The command's script or configuration, as FILE or --option=FILE.
+    named = (name for word in arguments.command[1:] for name in (word, word.partition("=")[2]))
+    inputs = (arguments.profile, arguments.rules, find_program(arguments.command[0]))
+    launch.check_files(options, (*inputs, *named, *profile.files))
+    for path in filter(None, (options.log, options.statistics)):
+        # Few runs need it, and it brings the reader of OCI profiles along.
+        from syslace.pipeline.either_profile import is_profile
+
+        if is_replaced(path) and os.access(path, os.R_OK) and is_profile(path):
+            raise SyslaceError(f"cannot write {path}: it is a profile; pick another name")
 
 
 def _check_needs_no_profile(arguments: Namespace) -> None:

@@ -21,6 +21,7 @@
 #include "registers.h"
 #include "report.h"
 #include "rules.h"
+#include "settling.h"
 #include "statistics.h"
 #include "timer.h"
 #include "turns.h"
@@ -221,6 +222,8 @@ static void on_exit_from_call(struct task *task, long result)
 	struct process *process = task->process;
 
 	result = waits_on_exit(task, result);
+	/* The result of a call that was borrowed or skipped is not its own. */
+	settling_on_exit(task, process->injector == task || task->answer ? -EINTR : result);
 	if (process->injector == task) {
 		inject_finish(task, result);
 	} else if (task->answer) {
@@ -253,6 +256,8 @@ void calls_on_stop(struct task *task)
 		return;
 	}
 	call = call_in(&info);
+	if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
+		settling_on_entry(task, &call, info.stack_pointer);
 	if (info.op == PTRACE_SYSCALL_INFO_EXIT)
 		on_exit_from_call(task, info.exit.rval);
 	else if (info.op == PTRACE_SYSCALL_INFO_SECCOMP && is_vsyscall(&call))

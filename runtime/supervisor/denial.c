@@ -70,7 +70,9 @@ static void add_reason(struct text *line, const struct report *report)
 {
 	const struct violation *violation = report->violation;
 
-	if (report->rule)
+	if (report_is_withheld(report))
+		text_add(line, "is dangerous, and new since the profile was made");
+	else if (report->rule)
 		text_add(line, "%s the rule %s",
 			 violation->verdict == VERDICT_DENY  ? "is denied by" :
 			 violation->verdict == VERDICT_LIMIT ? "is over the limit in" :
@@ -113,7 +115,7 @@ static void show_allow_rule(const struct report *report)
 			continue;
 		text_add(&rule, "%s%d = ", shown++ ? ", " : "  args = { ", i);
 		if (masks[i] == ~0u)
-			text_add(&rule, "%u", (__u32)call->args[i]);
+			text_add(&rule, (__u32)call->args[i] < 10 ? "%u" : "%#x", (__u32)call->args[i]);
 		else
 			text_add(&rule, "{ mask = %#x, value = %#llx }", masks[i], call->args[i] & masks[i]);
 	}
@@ -125,7 +127,9 @@ static void show_remedy(const struct report *report)
 {
 	struct text line = {};
 
-	if (report->rule) {
+	if (report_is_withheld(report)) {
+		say("if it is legitimate, run \"syslace refresh %s\"", plan_string(plan.options.quoted_profile));
+	} else if (report->rule) {
 		say("if it is legitimate, loosen that rule, and make the profile again if it holds the rule");
 	} else if (report->image) {
 		add_refresh_command(&line);

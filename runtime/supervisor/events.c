@@ -17,6 +17,7 @@
 #include "phases.h"
 #include "plan.h"
 #include "report.h"
+#include "settling.h"
 #include "signals.h"
 #include "timer.h"
 #include "turns.h"
@@ -37,6 +38,8 @@ static void on_stop(struct task *task, int status);
 
 static bool sees_every_call(const struct task *task)
 {
+	if (settling_watches(task->process))
+		return true;
 	if (backend_stands_alone())
 		return phases_needs_calls(task);
 	return (!task->process->filtered || plan.options.sees_every_call) && task->process->state->phase != NO_PHASE;
@@ -91,6 +94,7 @@ static void on_spawn(struct task *creator)
 		/* A fork that began before the filter went in may not have copied it. */
 		bool filtered = process->filtered && creator->covered_phase == process->state->phase;
 
+		process->rest.has_forked = true;
 		process = process_create(tid, process);
 		process_set_filtered(process, filtered);
 		process_open_files(process);
@@ -269,6 +273,7 @@ static void on_timer(bool is_idle)
 		timer_wake_by(timer_now() + UNCLAIMED_CHECK_INTERVAL);
 	turns_on_timer();
 	waits_on_timer();
+	settling_on_timer();
 	backend_on_timer();
 }
 

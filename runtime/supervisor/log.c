@@ -1,6 +1,8 @@
 #include "log.h"
 
 #include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "message.h"
 #include "text.h"
@@ -13,9 +15,17 @@ static int log_fd = -1;
 void log_open(void)
 {
 	const char *path = plan_string(plan.options.log_path);
+	/* Such a name stands for a stream that the user has opened, and may share with other output. */
+	bool is_stream = !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/proc/", 6);
+	struct stat status;
 
-	if (*path && (log_fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) < 0)
+	if (!*path)
+		return;
+	if ((log_fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600)) < 0 || fstat(log_fd, &status))
 		die("cannot open the log %s: %m; pick another place", path);
+	/* It gives away the addresses of a running process. */
+	if (!is_stream && S_ISREG(status.st_mode) && status.st_mode & 077 && fchmod(log_fd, status.st_mode & 0700))
+		die("cannot make the log %s private: %m; run 'chmod go=' on it, or pick another file", path);
 }
 
 static void add_string(struct text *line, const char *key, const char *value)

@@ -40,10 +40,16 @@ static void enter_phase(struct process *process, __u32 phase)
 	help_announce(process);
 }
 
+void phases_move(struct process *process, __u32 phase)
+{
+	enter_phase(process, phase);
+	inject_expect(process);
+}
+
 static void pass(struct task *task, const struct plan_trigger *trigger)
 {
-	enter_phase(task->process, trigger->phase);
-	inject_expect(task->process);
+	task->process->rest.is_over = true;
+	phases_move(task->process, trigger->phase);
 }
 
 bool phases_begin_image(struct task *task, char *path)
@@ -56,6 +62,8 @@ bool phases_begin_image(struct task *task, char *path)
 	if (old != NO_PHASE && old != plan.programs.items[plan.phases.items[old].program].first_phase)
 		process->late = true;
 	*process->state = (struct process_state){ .strict = plan.options.strict_init && !process->late };
+	process->rest = (struct rest){};
+	task->doing = (struct doing){};
 	enter_phase(process, phase);
 	process_set_filtered(process, keeps_filter);
 	process_open_files(process);

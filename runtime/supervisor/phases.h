@@ -6,6 +6,7 @@
 
 /* After an exec. Returns false, with the image's path in `path`, if the plan does not cover it. */
 bool phases_begin_image(struct task *task, char *path);
+void phases_move(struct process *process, __u32 phase);
 /* Whether a trigger is a call, or is in a file that a call has yet to map or may move. */
 bool phases_needs_calls(const struct task *task);
 /* Brings the stopped task's breakpoints up to date. */

@@ -46,6 +46,7 @@ struct plan_rule {
 	__u32 count;
 	/* A rate's window, or how long a serialized call may wait. */
 	__u32 milliseconds;
+	/* Empty unless it is one of the user's. */
 	__u32 text;
 };
 
@@ -63,7 +64,7 @@ struct plan_program {
 	__u32 first_phase;
 };
 
-/* A phase with no instructions gets no filter: the supervisor judges each of its calls. */
+/* A stage of codegen/stages.py. One with no instructions gets no filter: the supervisor judges each of its calls. */
 struct plan_phase {
 	__u32 name;
 	__u32 program;
@@ -72,6 +73,11 @@ struct plan_phase {
 	__u32 first_trigger, triggers;
 	/* A Seccomp-eBPF filter alone cannot see some trigger that the process may come to. */
 	__u32 needs_help;
+	/* Where a process goes that settles down without a trigger: this phase again if no rule is at stake. */
+	__u32 settles_as_master, settles_as_serving;
+	__u32 is_watched;
+	/* Its triggers are where a traced run waited, and not where the user said. */
+	__u32 is_learned;
 };
 
 #define NOTIFY_PLACE 0xffffffffu

@@ -104,7 +104,7 @@ static void fill_in_names(struct report *report)
 	const struct plan_phase *phase = &plan.phases.items[report->violation->phase];
 	const struct call *call = &report->violation->call;
 
-	report->kind = kinds[report->violation->verdict];
+	report->kind = kinds[report_is_withheld(report) ? VERDICT_SET : report->violation->verdict];
 	report->phase = plan_string(phase->name);
 	report->program = plan_file_path(plan.programs.items[phase->program].file);
 	if (call_is_native(call))

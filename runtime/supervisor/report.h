@@ -35,4 +35,10 @@ void report_exec(const struct task *task, __u32 old_phase, const char *path, enu
 void report_uncovered_command(const char *path) __attribute__((noreturn));
 void report_close(void);
 
+/* A dangerous call that only the changed files of a stale profile can make. */
+static inline bool report_is_withheld(const struct report *report)
+{
+	return report->rule && !*plan_string(report->rule->text);
+}
+
 #endif

@@ -17,6 +17,32 @@ struct delivery {
 	__u64 time;
 };
 
+/* How near a process that has passed no trigger is to having settled down. */
+struct rest {
+	/* It has, or it has passed a trigger. A fork starts afresh. */
+	bool is_over;
+	/* It has connected a socket since it last bound one, so it may only be waiting for an answer. */
+	bool is_client;
+	bool has_forked, has_busy_thread;
+	/* The main thread's waiting since the last call from a new place: weighted, and as it is. */
+	__u64 progress, paused;
+	__u64 counted_until;
+	/* A Bloom filter of the places of its calls, and the descriptors of its bound sockets. */
+	__u8 places[1024], bound[128];
+};
+
+enum activity { RUNNING, WORKING, POLLING, RECEIVING, READING, IDLING, SLEEPING, REAPING };
+
+/* The call of a thread of such a process. It is RUNNING between calls, and WORKING in one that is no wait. */
+struct doing {
+	enum activity activity, last_activity;
+	__u32 nr;
+	int fd;
+	__u64 address, since;
+	/* Its last poll since it bound a socket had a timeout of zero. */
+	bool only_glanced;
+};
+
 struct process {
 	pid_t pid;
 	/* Unlike a PID, never reused. */
@@ -39,6 +65,7 @@ struct process {
 	unsigned long filter_address;
 	__u32 filter_phase;
 	struct delivery last_delivery;
+	struct rest rest;
 	struct process *next, **link;
 };
 
@@ -97,6 +124,7 @@ struct task {
 	int unhandled_signal;
 	struct turn turn;
 	struct wait wait;
+	struct doing doing;
 	/* The registers of a call that was borrowed. */
 	struct user_regs_struct saved;
 	struct task *next;

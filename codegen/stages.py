@@ -1,0 +1,90 @@
+"""What a back end tells apart: the phases, and the states of a process that passes no trigger.
+
+Such a process keeps its phase's calls, since analysis says nothing of where it has come to. It is
+bound by the user's rules for the phase that it should be in.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from syslace.policy.families import Selector
+from syslace.policy.profile import INIT, MASTER, SERVING, Phase, Profile, Program
+from syslace.policy.ruled_phases import ruled_phase
+from syslace.policy.rules import Allow, Condition, Deny, Rules, in_phase, with_path_denials
+from syslace.policy.syscalls import EXECUTABLE_MEMORY, PROT_EXEC
+
+__all__ = ["SETTLED", "Stage", "Withheld", "rules_of", "stages_of"]
+
+# By program and phase, the dangerous calls that only a changed file has brought.
+Withheld = Mapping[tuple[str, str], Collection[str]]
+# A phase, and a later one whose rules may come to bind a process in it.
+SETTLED = ((INIT, MASTER), (INIT, SERVING), (MASTER, SERVING))
+_EXECUTABLE = (Condition(2, PROT_EXEC, PROT_EXEC),)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The phase `name`, under its own rules and those for the phase `settled_as`.
+
+    `ahead` gives the number of the stage to which a trigger leads, by its phase, and `settles_into`
+    that of the stage for a process that has passed none.
+    """
+
+    program: Program
+    name: str
+    settled_as: str | None
+    phase: Phase
+    rules: Rules
+    withheld: tuple[Selector, ...]
+    number: int
+    ahead: Mapping[str, int]
+    settles_into: Mapping[str, int]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.program.path, "+".join(filter(None, (self.name, self.settled_as)))
+
+    @property
+    def is_first(self) -> bool:
+        return self.number == min(self.ahead.values())
+
+    @property
+    def has_rules_ahead(self) -> bool:
+        return any(number != self.number for number in self.settles_into.values())
+
+
+def stages_of(profile: Profile, withheld: Withheld | None = None) -> list[Stage]:
+    stages: list[Stage] = []
+    for program in profile.programs:
+        stages += list(_stages(program, profile.rules, len(stages), withheld or {}))
+    return stages
+
+
+def rules_of(rules: Rules, name: str, settled_as: str | None = None) -> Rules:
+    """The rules that hold, with their denials of paths. A path that either phase lists may pass."""
+    if settled_as is None:
+        return with_path_denials(rules, name)
+    both = tuple(rule for rule in rules if rule.phase in (None, name, settled_as))
+    allows = tuple(replace(rule, phase=settled_as) for rule in both if isinstance(rule, Allow))
+    return (*both, *(r for r in with_path_denials(allows, settled_as) if isinstance(r, Deny)))
+
+
+def _stages(program: Program, rules: Rules, first: int, withheld: Withheld) -> Iterator[Stage]:
+    possible = [pair for pair in SETTLED if program.phases.keys() >= set(pair)]
+    ruled = {rule.phase for rule in rules}
+    pairs: list[tuple[str, str | None]] = [(name, None) for name in program.phases]
+    pairs += [(name, later) for name, later in possible if later in ruled]
+    numbers = {pair: first + index for index, pair in enumerate(pairs)}
+    ahead = {name: numbers[name, None] for name in program.phases}
+    for (name, role), number in numbers.items():
+        phase = program.phases[name]
+        if role is not None:
+            phase = ruled_phase(phase, (*in_phase(rules, role), *in_phase(rules, name)))
+        selectors = tuple(
+            Selector(call, _EXECUTABLE if call in EXECUTABLE_MEMORY else ())
+            for call in sorted(withheld.get((program.path, name), ()))
+        )
+        roles = (later for earlier, later in possible if earlier == (role or name))
+        targets = {later: numbers.get((name, later), number) for later in roles}
+        holding = rules_of(rules, name, role)
+        yield Stage(program, name, role, phase, holding, selectors, number, ahead, targets)
