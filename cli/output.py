@@ -92,12 +92,12 @@ def write_profile(arguments: Namespace, profile: Profile, is_costly: bool = Fals
     try:
         check_apart([arguments.output], analyzed_files(profile))
         _check_nothing_is_lost(arguments, profile)
+        write_output(arguments, dump_profile(profile).encode())
     except SyslaceError as error:
-        if not is_costly:
+        if not (is_costly and is_replaced(arguments.output)):
             raise
         save_profile(profile, spare := _free_name(arguments.output))
         raise SyslaceError(f"{error}. The new profile is in {spare}") from None
-    write_output(arguments, dump_profile(profile).encode())
     if arguments.output:
         _LOG.info(f"wrote {arguments.output}: {views.summary(profile)}")
 

@@ -137,7 +137,8 @@ def _translate(form: _Form, wanted: list[tuple[str, int, int]]) -> Selector | No
     return Selector(form.name, tuple(sorted(conditions)))
 
 
-def selectors_of(rule: Rule) -> list[tuple[int, Selector]]:
+@cache
+def selectors_of(rule: Rule) -> Sequence[tuple[int, Selector]]:
     """The calls that a rule covers, each with the place of its name in the rule."""
     if isinstance(rule, Allow):
         return [(0, Selector(rule.syscall, rule.conditions))]
