@@ -27,6 +27,7 @@ from support.manual import sections
 from syslace.pipeline import learn, load_profile
 from syslace.pipeline.traces import record
 from syslace.tracer import bcc_program, bcc_tracer, session, strace_tracer
+from syslace.tracer.guard import guarding
 from syslace.tracer.recorder import Process, Recorder
 
 
@@ -107,7 +108,11 @@ def test_a_command_that_makes_a_pid_namespace(tracer):
 
 def test_strace_takes_no_stranger_for_a_part_of_the_tree():
     recorder = Recorder()
-    with started("sleep", "60") as stranger, strace_tracer.start(["true"], {}, recorder) as running:
+    with (
+        started("sleep", "60") as stranger,
+        guarding() as guard,
+        strace_tracer.start(["true"], {}, recorder, guard) as running,
+    ):
         wait_for(lambda: running.advance(0.1) is not None, "the end")
         recorder.begin(stranger.pid, Process(stranger.pid))
         assert running.living() == []
@@ -196,6 +201,13 @@ def test_a_failed_workload_learns_nothing(server, tracer):
     assert survivors("pid", "background") == []
 
 
+@pytest.mark.parametrize(("name", "status"), [("KILL", 1), ("TERM", 0)])
+def test_a_workload_may_stop_the_server_but_not_crash_it(server, name, status):
+    workload = f"kill -{name} $(cat pid); sleep 0.2"
+    result = syslace("trace", "-o", "new", "--workload", workload, "--", *server)
+    assert (result.returncode, Path("new").exists()) == (status, not status), result.stderr
+
+
 def test_a_workload_that_became_another_user_still_counts(server, monkeypatch):
     def refuse(*_):
         raise PermissionError
@@ -239,6 +251,18 @@ def test_nothing_outlives_a_killed_syslace(server, tracer):
         assert survivors("pid", "load") == ["pid", "load"]
         run.kill()
     wait_for(lambda: not survivors("pid", "load"), "their end")
+
+
+@pytest.mark.parametrize("forks", [0, 20])
+def test_nor_does_a_process_that_has_only_just_begun(tracer, forks):
+    script = f"for n in $(seq {forks}); do sleep 20 & echo $! >>pids; done; echo $$ >>pids"
+    command = ["sh", "-c", f"{script}; kill -KILL $(cat ours); exec sleep 20"]
+    starter = ["sh", "-c", 'echo $$ >ours; exec "$@"', "sh", SYSLACE, "trace", "--tracer", tracer]
+    with started(*starter, "--", *command) as run:
+        assert run.wait(60) == -signal.SIGKILL
+    pids = list(map(int, Path("pids").read_text().split()))
+    assert len(pids) == forks + 1
+    wait_for(lambda: not any(map(is_alive, pids)), "their end", seconds=10)
 
 
 def test_a_new_size_of_the_terminal_does_not_reach_a_daemon():

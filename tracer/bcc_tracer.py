@@ -13,6 +13,7 @@ from typing import Any
 from syslace.policy.errors import SyslaceError
 from syslace.policy.syscalls import CONSTRAINABLE, NAMES, NUMBERS
 from syslace.tracer.bcc_program import attached, import_bcc
+from syslace.tracer.guard import Guard
 from syslace.tracer.recorder import SCALARS, Process, Recorder
 
 __all__ = ["check", "start"]
@@ -43,9 +44,14 @@ def check() -> None:
 
 @contextlib.contextmanager
 def start(
-    command: Sequence[str], environment: Mapping[bytes, bytes], recorder: Recorder
+    command: Sequence[str], environment: Mapping[bytes, bytes], recorder: Recorder, guard: Guard
 ) -> Iterator["_Bcc"]:
     secret, syscall = secrets.randbits(63), ctypes.CDLL(None).syscall
+
+    def enter() -> None:
+        guard.watch_for_good(os.getpid())
+        syscall(NUMBERS["getppid"], ctypes.c_long(secret))
+
     with attached(secret) as program:
         kinds = program[b"call_kinds"]
         for name, number in NUMBERS.items():
@@ -53,12 +59,7 @@ def start(
             kinds[number] = kinds.Leaf(scalars, *CONSTRAINABLE.get(name, (0, 0)))
         try:
             # Descriptors that the user passed on stay open for the command.
-            first = subprocess.Popen(
-                command,
-                env=environment,
-                close_fds=False,
-                preexec_fn=lambda: syscall(NUMBERS["getppid"], ctypes.c_long(secret)),
-            )
+            first = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=enter)
         except OSError as error:
             raise SyslaceError(
                 f"the command could not be started: {error.strerror}; check that it runs"

@@ -5,12 +5,12 @@ import logging
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from syslace.policy.commands import find_command, original_environment
 from syslace.policy.errors import SyslaceError
 from syslace.policy.trace import Trace
-from syslace.tracer.guard import guarding
+from syslace.tracer.guard import Guard, guarding
 from syslace.tracer.procfs import status_field
 from syslace.tracer.recorder import Recorder
 from syslace.tracer.settling import Settling
@@ -25,6 +25,7 @@ _LOG = logging.getLogger("syslace")
 _TICK, _GUARD_TICK = 0.03, 0.1
 _SECONDS_TO_STOP = 10
 _SECONDS_TO_RETURN = 2
+_REQUESTS_TO_STOP = (*STOP_SIGNALS, signal.SIGHUP, signal.SIGQUIT)
 
 
 def trace_command(
@@ -32,10 +33,15 @@ def trace_command(
     workload: str | None = None,
     tracer: str = "auto",
     invite_notify: bool = False,
+    accepted_statuses: Collection[int] | None = None,
 ) -> Trace:
-    """With `invite_notify`, the command gets a NOTIFY_SOCKET if it has none, as under `run`."""
+    """With `invite_notify`, the command gets a NOTIFY_SOCKET if it has none, as under `run`.
+
+    A command that fails is an error, unless its status is one of `accepted_statuses`. If that is
+    None and there is no workload, it only gets a warning.
+    """
     find_command(command[0])
-    chosen, session = choose_tracer(tracer), _Session(workload)
+    chosen, session = choose_tracer(tracer), _Session(workload, accepted_statuses)
     environment = original_environment()
     with contextlib.ExitStack() as stack:
         if invite_notify and b"NOTIFY_SOCKET" not in environment:
@@ -44,15 +50,15 @@ def trace_command(
             environment[b"NOTIFY_SOCKET"] = b"@" + listener.getsockname()[1:]
             session.notifications = listener
         stack.enter_context(handling_signals(session.on_signal))
-        watch = stack.enter_context(guarding())
-        session.run(
-            stack.enter_context(chosen.start(command, environment, session.recorder)), watch
-        )
+        guard = stack.enter_context(guarding())
+        running = stack.enter_context(chosen.start(command, environment, session.recorder, guard))
+        session.run(running, guard)
     return session.recorder.trace
 
 
 class _Session:
-    def __init__(self, workload: str | None) -> None:
+    def __init__(self, workload: str | None, accepted_statuses: Collection[int] | None) -> None:
+        self._accepted_statuses = accepted_statuses
         self.recorder = Recorder()
         self.notifications: socket.socket | None = None
         self._is_ready = False
@@ -69,24 +75,24 @@ class _Session:
         else:
             self._signals.append(number)
 
-    def run(self, tracer: Running, watch: Callable[[Iterable[int]], None]) -> None:
+    def run(self, tracer: Running, guard: Guard) -> None:
         settling = Settling(self.recorder, tracer.calls_under_way, self._workload is not None)
         _LOG.debug(
             "tracing the command"
             + (" until it waits for work" if self._workload else "; Ctrl-C ends it")
         )
-        watch_at = 0.0
+        watch_at, watched_group = 0.0, None
         try:
             while (status := tracer.advance(_TICK)) is None:
                 self._steer(tracer, settling)
-                if time.monotonic() > watch_at:
-                    group = self._workload and self._workload.group
-                    watch([*tracer.living(), *([-group] if group else [])])
-                    watch_at = time.monotonic() + _GUARD_TICK
+                group = None if self._workload is None else self._workload.group
+                if time.monotonic() > watch_at or group != watched_group:
+                    guard.watch([*tracer.living(), *([-group] if group else [])])
+                    watch_at, watched_group = time.monotonic() + _GUARD_TICK, group
             if self._workload is not None and not self._interrupted:
                 # A workload may stop the server itself, and take a moment longer to end.
                 self._workload.wait(_SECONDS_TO_STOP)
-            self._check_outcome(status)
+            self._check_outcome(status, was_stopped=tracer.first_pid in self._asked_to_stop)
             self._read_notifications()
             if self.notifications is not None and not self._is_ready:
                 raise SyslaceError(
@@ -151,29 +157,46 @@ class _Session:
             return [tracer.first_pid]
         return [pid for pid in living if int(status_field(pid, "PPid") or 0) not in living]
 
-    def _check_outcome(self, status: int) -> None:
-        ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+    def _check_outcome(self, status: int, was_stopped: bool) -> None:
         if not self.recorder.trace.programs:
             raise SyslaceError(
                 "the command could not be started; check that it runs, and see 'syslace doctor'"
             )
-        if self._workload is None:
-            if status and not self._interrupted:
-                _LOG.warning(f"the command {ending}, so the trace may lack part of its work")
-        elif self._interrupted:
+        if self._workload is not None:
+            self._check_workload(self._workload, _ending(status))
+        # A server that was told to stop has done its work, however it then ends.
+        if not status or was_stopped or self._interrupted:
+            return
+        as_in_shell = status if status > 0 else 128 - status
+        if self._has_settled and as_in_shell - 128 in _REQUESTS_TO_STOP:
+            return
+        if self._accepted_statuses is None and self._workload is None:
+            _LOG.warning(f"the command {_ending(status)}, so the trace may lack part of its work")
+        elif as_in_shell not in (self._accepted_statuses or ()):
+            raise SyslaceError(
+                f"the command {_ending(status)}, so nothing was learned; mend the run, "
+                f"or add --accept-status {as_in_shell} if that is how a good run ends"
+            )
+
+    def _check_workload(self, workload: Workload, ending: str) -> None:
+        if self._interrupted:
             raise SyslaceError("interrupted before the workload ended, so nothing was learned")
-        elif not self._has_settled:
+        if not self._has_settled:
             raise SyslaceError(
                 f"the command {ending} before it waited for work, so the workload never ran; "
                 "check that the command starts and stays up"
             )
-        elif self._workload.status is None:
+        if workload.status is None:
             raise SyslaceError(
                 f"the command {ending} while the workload ran, so nothing was learned; "
                 "check that the command stays up under that load"
             )
-        elif self._workload.status:
+        if workload.status:
             raise SyslaceError(
-                f"the workload failed with status {self._workload.status}, so nothing was "
+                f"the workload failed with status {workload.status}, so nothing was "
                 "learned; check that it succeeds against the running command"
             )
+
+
+def _ending(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from syslace.policy.commands import image_of
 from syslace.policy.errors import SyslaceError
+from syslace.tracer.guard import Guard
 from syslace.tracer.procfs import status_field
 from syslace.tracer.recorder import Process, Recorder
 from syslace.tracer.strace_lines import Call, parse_line
@@ -42,7 +43,7 @@ def check() -> None:
 
 @contextlib.contextmanager
 def start(
-    command: Sequence[str], environment: Mapping[bytes, bytes], recorder: Recorder
+    command: Sequence[str], environment: Mapping[bytes, bytes], recorder: Recorder, guard: Guard
 ) -> Iterator["_Strace"]:
     with tempfile.TemporaryDirectory(prefix="syslace-") as folder:
         # A pipe, so that a long run fills no disk.
@@ -53,6 +54,7 @@ def start(
             # Descriptors that the user passed on stay open for the command.
             with subprocess.Popen(arguments, env=environment, close_fds=False) as strace:
                 try:
+                    guard.watch_for_good(strace.pid)
                     yield _Strace(strace, log.fileno(), recorder)
                 finally:
                     strace.kill()

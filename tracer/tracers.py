@@ -7,6 +7,7 @@ from typing import Protocol, cast
 
 from syslace.policy.errors import SyslaceError
 from syslace.tracer import TRACERS
+from syslace.tracer.guard import Guard
 from syslace.tracer.recorder import Recorder
 
 __all__ = ["Running", "choose_tracer", "probe_tracer"]
@@ -35,7 +36,11 @@ class Tracer(Protocol):
         """Raise SyslaceError, with the cause and the remedy, unless the tracer works."""
 
     def start(
-        self, command: Sequence[str], environment: Mapping[bytes, bytes], recorder: Recorder
+        self,
+        command: Sequence[str],
+        environment: Mapping[bytes, bytes],
+        recorder: Recorder,
+        guard: Guard,
     ) -> AbstractContextManager[Running]: ...
 
 
