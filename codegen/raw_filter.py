@@ -8,14 +8,17 @@ from syslace.codegen.assembler import (
     RETURN,
     Code,
     Instruction,
+    allow_vsyscall,
     by_number,
     pack,
     when,
 )
 from syslace.codegen.launchers import BUBBLEWRAP
 from syslace.codegen.stateless import Export, Settings, stateless
+from syslace.policy.families import selectors_of
 from syslace.policy.flat import Answer
 from syslace.policy.profile import Profile
+from syslace.policy.rules import Deny
 from syslace.policy.syscalls import NAMES
 
 __all__ = ["export_cbpf"]
@@ -32,12 +35,15 @@ _RETURNS = {
 def export_cbpf(profile: Profile, settings: Settings) -> Export:
     flat, _, statement = stateless(profile, BUBBLEWRAP, settings)
     violation = _RETURNS[settings.violation]
+    denials = (rule for rule in profile.rules if isinstance(rule, Deny))
+    denied = {selector.syscall for rule in denials for _, selector in selectors_of(rule)}
 
     def leaf(number: int) -> Code:
         if number not in NAMES:
             return [ENOSYS]
         cases = flat.cases.get(NAMES[number], [])
         code = [step for terms, answer in cases for step in when(terms, _RETURNS[answer])]
-        return code if cases and not cases[-1].terms else [*code, violation]
+        code += [] if cases and not cases[-1].terms else [violation]
+        return code if NAMES[number] in denied else allow_vsyscall(number, code)
 
     return Export(pack(by_number(leaf, foreign=violation)), statement)

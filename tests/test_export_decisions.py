@@ -20,7 +20,7 @@ from syslace.policy.families import selectors_of
 from syslace.policy.flat import flatten
 from syslace.policy.profile import ArgumentRule, Call, Phase, Profile, Program, Recipe
 from syslace.policy.rules import Condition, Deny
-from syslace.policy.syscalls import ALWAYS_ALLOWED, NUMBERS
+from syslace.policy.syscalls import ALWAYS_ALLOWED, NUMBERS, VSYSCALLS
 
 KILL = 0x80000000
 LIBSECCOMP = ctypes.CDLL("libseccomp.so.2")
@@ -111,3 +111,16 @@ def test_rules_too_large_for_a_filter_are_widened_and_named():
     profile = single_phase(dict.fromkeys(["socket", "keyctl", "ioctl", "flock"], many))
     assert_both_agree(profile, seed=0)
     assert "left out: the argument rules of" in "".join(export_oci(profile, Settings()).statement)
+
+
+def test_the_raw_filter_lets_the_vsyscall_page_through_unless_a_rule_denies_its_call():
+    program = Program("/bin/program", (), (), {"main": Phase({})})
+    profile = Profile("static", (program,), {}, (), Recipe(program.path), (Deny("getcpu"),))
+    code = list(struct.iter_unpack("<HBBI", export_cbpf(profile, Settings()).content))
+
+    def passes(name, ip):
+        return cbpf.simulate(code, NUMBERS[name], cbpf.X86_64, ip, [0] * 6) == cbpf.ALLOW
+
+    page = min(VSYSCALLS)
+    assert passes("time", page)
+    assert not any([passes("time", 0x1000), passes("getcpu", page), passes("mkdir", page)])
