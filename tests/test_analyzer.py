@@ -108,7 +108,7 @@ def test_constant_arguments_become_constraints(program):
 def test_a_program_that_never_asks_for_executable_memory_may_not(tmp_path):
     def constrained(source):
         binary = compile_program(source, tmp_path, "-static", compiler="musl-gcc")
-        return show(generate(binary, tmp_path / "p.json"))["phases"]["main"]["arguments"]
+        return show(generate(binary, binary.with_suffix(".json")))["phases"]["main"]["arguments"]
 
     assert constrained("threads.c")["mprotect"] == [{"index": 2, "mask": 4, "values": [0]}]
     assert "mprotect" not in constrained(VISITOR)

@@ -41,7 +41,7 @@ MKDIR = number("mkdir") + MODE_755 + SYSCALL + RETURN
 def visit(program, tmp_path):
     binary, profile = program(VISITOR)
 
-    def run(instructions, backend, *options, text="made", prefix=()):
+    def run(instructions, backend, *options, text="made", prefix=(), log="log"):
         (tmp_path / "code").write_bytes(instructions)
         command = [binary, "code", text]
         if backend is not None:
@@ -52,7 +52,7 @@ def visit(program, tmp_path):
                 "--backend",
                 backend,
                 "--log",
-                "log",
+                log,
                 *options,
                 "--",
                 *command,
@@ -210,6 +210,6 @@ def test_run_does_not_start_with_less_than_was_asked(visit):
 
 
 def test_the_command_does_not_start_if_set_up_fails(visit, backend):
-    result = visit(RETURN, backend, "--log", "/nonexistent/log")
+    result = visit(RETURN, backend, log="/nonexistent/log")
     assert (result.returncode, result.stdout) == (FAILED, "")
     assert "cannot open the log" in result.stderr
