@@ -1,22 +1,30 @@
 """What the user's `allow` and `deny` rules add to a phase, and take from it."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 
 from syslace.policy.families import selectors_of
 from syslace.policy.profile import ArgumentRule, Call, Phase
-from syslace.policy.rules import Allow, Condition, Deny, Rules
+from syslace.policy.rules import Allow, Deny, Rules
 from syslace.policy.syscalls import IO_URING
 
 __all__ = ["ruled_phase", "widen_arguments", "with_call"]
 
 _USER = frozenset(["user"])
+_Arguments = tuple[ArgumentRule, ...]
 
 
 def ruled_phase(phase: Phase, rules: Rules) -> Phase:
+    allowed: defaultdict[str, list[_Arguments]] = defaultdict(list)
     for rule in rules:
         if isinstance(rule, Allow):
+            arguments = tuple(ArgumentRule(i, m, frozenset([v])) for i, m, v in rule.conditions)
             for name in sorted(IO_URING) if rule.syscall in IO_URING else [rule.syscall]:
-                phase = _allow(phase, name, rule.conditions)
+                allowed[name].append(arguments)
+    phase = _with_calls(phase, allowed, _USER) if allowed else phase
     denied = {
         selector.syscall
         for rule in rules
@@ -30,39 +38,39 @@ def ruled_phase(phase: Phase, rules: Rules) -> Phase:
     )
 
 
-def _allow(phase: Phase, name: str, conditions: tuple[Condition, ...]) -> Phase:
-    arguments = tuple(ArgumentRule(i, mask, frozenset([value])) for i, mask, value in conditions)
-    return with_call(phase, name, arguments, _USER)
+def with_call(phase: Phase, name: str, arguments: _Arguments, evidence: frozenset[str]) -> Phase:
+    return _with_calls(phase, {name: [arguments]}, evidence)
 
 
-def with_call(
-    phase: Phase, name: str, arguments: tuple[ArgumentRule, ...], evidence: frozenset[str]
+def _with_calls(
+    phase: Phase, allowed: Mapping[str, list[_Arguments]], evidence: frozenset[str]
 ) -> Phase:
-    """Nothing is known of the code that makes the call, so it may come from anywhere, any time."""
-    before = phase.possible.get(name)
-    allowed = Call(
-        evidence | (before.evidence if before else frozenset()),
-        frozenset([*phase.possible, name]),
-        None,
-        widen_arguments(before.arguments, arguments) if before else arguments,
-    )
+    """Nothing is known of the code that makes a call, so it may come from anywhere, any time."""
+    possible = phase.possible
+    every_call = frozenset([*possible, *allowed])
 
-    def before_it(call: Call) -> Call:
-        return replace(call, successors=call.successors | {name})
+    def opened(name: str) -> Call:
+        if (was := possible.get(name)) is None:
+            return Call(evidence, every_call, None, widen_arguments(*allowed[name]))
+        arguments = widen_arguments(was.arguments, *allowed[name])
+        return Call(evidence | was.evidence, every_call, None, arguments)
+
+    def before_them(call: Call) -> Call:
+        return replace(call, successors=call.successors.union(allowed))
 
     return Phase(
-        {other: before_it(call) for other, call in phase.calls.items()} | {name: allowed},
-        {other: before_it(call) for other, call in phase.unseen.items() if other != name},
+        {name: before_them(call) for name, call in phase.calls.items()}
+        | {name: opened(name) for name in allowed},
+        {name: before_them(call) for name, call in phase.unseen.items() if name not in allowed},
     )
 
 
-def widen_arguments(
-    old: tuple[ArgumentRule, ...], new: tuple[ArgumentRule, ...]
-) -> tuple[ArgumentRule, ...]:
-    """The narrowest constraints, one an argument, that pass whatever either passes."""
-    return tuple(
-        ArgumentRule(a.index, mask, frozenset(value & mask for value in a.values | b.values))
-        for a in old
-        for b in new
-        if a.index == b.index and (mask := a.mask & b.mask)
-    )
+def widen_arguments(*alternatives: _Arguments) -> _Arguments:
+    """The narrowest constraints, one an argument, that pass whatever any of these passes."""
+    widened = []
+    for index in (rule.index for rule in alternatives[0]):
+        found = [rule for rules in alternatives for rule in rules if rule.index == index]
+        if len(found) == len(alternatives) and (mask := reduce(and_, (r.mask for r in found))):
+            values = frozenset(value & mask for rule in found for value in rule.values)
+            widened.append(ArgumentRule(index, mask, values))
+    return tuple(widened)
