@@ -7,7 +7,7 @@ from syslace.pipeline.filter_terms import arguments_beyond, as_filter, code_make
 from syslace.pipeline.widening import Widening, counterparts, widenings
 from syslace.policy.danger import may_make_code
 from syslace.policy.oci import OciProfile
-from syslace.policy.profile import PHASES, Phase, Profile, Program
+from syslace.policy.profile import PHASES, Phase, Profile, Program, is_same_content
 from syslace.policy.rules_form import describe_rule
 from syslace.policy.syscalls import ALWAYS_ALLOWED, DANGEROUS, EXECUTABLE_MEMORY
 
@@ -77,7 +77,8 @@ def _change(
 
 
 def _rebuilt(old: Profile, new: Profile) -> list[str]:
-    return sorted(path for path in new.files if old.files.get(path) not in (None, new.files[path]))
+    shared = old.files.keys() & new.files.keys()
+    return sorted(path for path in shared if not is_same_content(old.files[path], new.files[path]))
 
 
 def _compare_programs(old: Program | None, new: Program) -> Iterator[Change]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from syslace.analyzer.root import Root
+from syslace.pipeline.searches import found_by_libraries
 from syslace.policy.errors import first_few
 from syslace.policy.profile import MAIN, Profile, Program
 from syslace.policy.rules_form import describe_rule
@@ -26,7 +27,9 @@ def losses(old: Profile, new: Profile) -> list[str]:
             continue
         lost["phase"] += _lost_phases(program, programs[path])
         files = {*programs[path].libraries, *programs[path].plugins}
-        lost["plug-in"] += [p for p in program.plugins if not _successor(p, files, old, new)]
+        lost["plug-in"] += [
+            p for p in _own_plugins(program, old) if not _successor(p, files, old, new)
+        ]
     kept = set(new.rules)
     lost["rule"] = [describe_rule(rule) for rule in old.rules if rule not in kept]
     return [
@@ -39,6 +42,13 @@ def losses(old: Profile, new: Profile) -> list[str]:
 def _lost_phases(old: Program, new: Program) -> Iterator[str]:
     """A program that gains phases loses nothing with its single one."""
     return (name for name in old.phases if name != MAIN and name not in new.phases)
+
+
+def _own_plugins(program: Program, profile: Profile) -> list[str]:
+    """Less the system's, such as name-service modules, which analysis finds whenever they exist."""
+    found = found_by_libraries(program)
+    named = {profile.links.get(path, path) for path in profile.recipe.libraries}
+    return [path for path in program.plugins if path in named or path not in found]
 
 
 def _successor(path: str, files: Collection[str], old: Profile, new: Profile) -> str | None:

@@ -114,3 +114,18 @@ def test_no_output_replaces_a_script_that_analysis_read():
     Path("image/start").write_text("#!/sh\nexec /sh\n")
     words = ["generate", "--root", "image", "/start", "-o", "image/start"]
     assert_refused("image/start", words, "one of the inputs")
+
+
+def test_what_analysis_finds_by_itself_is_no_loss_unless_the_user_named_it(plain):
+    found, bare = plain.programs[0].plugins, with_program(plain, plugins=())
+    assert found and losses(plain, bare) == []
+    named = replace(plain, recipe=replace(plain.recipe, libraries=found[:1]))
+    assert losses(named, bare) == [f"the plug-in {found[0]}"]
+
+
+def test_show_and_report_say_that_a_profile_is_stale():
+    shutil.copy(TRUE, "app")
+    generate("./app", "p.json")
+    shutil.copy("/usr/bin/false", "app")
+    for command in ("show", "report"):
+        assert "the profile is stale" in succeed(SYSLACE, command, "p.json").stderr

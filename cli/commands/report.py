@@ -3,6 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 from syslace.cli.output import analyzed_files, check_output, write_output
 from syslace.cli.report_page import as_html
+from syslace.cli.stale_warning import warn_if_stale
 from syslace.policy.profile_file import load_profile
 from syslace.policy.progress import working_on
 
@@ -17,6 +18,7 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     profile = load_profile(arguments.profile)
     check_output(arguments, arguments.profile, *analyzed_files(profile))
+    warn_if_stale(profile)
     with working_on("making the report"):
         page = as_html(profile)
     write_output(arguments, page.encode())

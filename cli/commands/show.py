@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli import views
+from syslace.cli.stale_warning import warn_if_stale
 from syslace.policy.profile import PHASES
 from syslace.policy.profile_file import load_profile
 
@@ -16,5 +17,6 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     profile = load_profile(arguments.profile)
     profile.check_phase(arguments.phase)
+    warn_if_stale(profile)
     print(_VIEWS[arguments.format](profile, arguments.phase))
     return 0
