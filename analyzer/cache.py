@@ -23,18 +23,21 @@ _KEPT_SECONDS = 30 * 24 * 3600
 _PACKAGES = ("analyzer", "pipeline", "policy")
 
 
-def fetch(key: str) -> Any:
-    """What this version of syslace stored under `key`, or None."""
+def fetch(key: str, any_version: bool = False) -> Any:
+    """What this version of syslace stored under `key`, or None.
+
+    `any_version` is for a value that does not depend on syslace's code, and saves hashing that.
+    """
     folder = _folder()
     with contextlib.suppress(OSError):
         if folder is not None and _is_private(folder):
-            payload = _payload(folder / _name(key))
+            payload = _payload(folder / _name(key, any_version))
             return None if payload is None else marshal.loads(payload)
     return None
 
 
-def store(key: str, value: Any) -> None:
-    folder, name, payload = _folder(), _name(key), marshal.dumps(value)
+def store(key: str, value: Any, any_version: bool = False) -> None:
+    folder, name, payload = _folder(), _name(key, any_version), marshal.dumps(value)
     with contextlib.suppress(OSError, SyslaceError):
         if folder is not None and _make(folder.parent) and _make(folder) and _is_private(folder):
             _drop_old_entries(folder)
@@ -50,8 +53,10 @@ def _payload(entry: Path) -> bytes | None:
     return payload if _checksum(entry.name, payload) == checksum else None
 
 
-def _name(key: str) -> str:
-    return hashlib.sha256(_version() + key.encode(errors="surrogatepass")).hexdigest()
+def _name(key: str, any_version: bool) -> str:
+    # marshal's format is Python's own.
+    version = sys.version.encode() if any_version else _version()
+    return hashlib.sha256(version + key.encode(errors="surrogatepass")).hexdigest()
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

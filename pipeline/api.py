@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from syslace.analyzer.elf import ElfFile
 from syslace.analyzer.root import Root
@@ -13,7 +14,9 @@ from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import MODES, NOTIFY, Profile, Recipe
 from syslace.policy.progress import working_on
 from syslace.policy.rules import Rules
-from syslace.policy.trace import Trace
+
+if TYPE_CHECKING:
+    from syslace.policy.trace import Trace
 
 # The analyzer and the tracers are imported where they are used. `run` imports this package too,
 # and should start fast.
@@ -93,7 +96,7 @@ def learn(
     return profile
 
 
-def _make(recipe: Recipe, mode: str, trace: Trace, rules: Rules, cache: bool) -> Profile:
+def _make(recipe: Recipe, mode: str, trace: "Trace", rules: Rules, cache: bool) -> Profile:
     from syslace.pipeline.assembly import assemble
     from syslace.pipeline.user_rules import apply_rules
 
@@ -118,8 +121,10 @@ def _listed(paths: Iterable[_Path]) -> list[str]:
     ]
 
 
-def _stored_traces(paths: list[str], recipe: Recipe, may_be_empty: bool = False) -> Trace:
+def _stored_traces(paths: list[str], recipe: Recipe, may_be_empty: bool = False) -> "Trace":
     if not paths:
+        from syslace.policy.trace import Trace
+
         return Trace()
     from syslace.pipeline.traces import load_traces
 

@@ -43,9 +43,9 @@ def _identities(paths: Collection[str], root: Root) -> dict[str, str | None]:
         > _WORTH_CACHING
     ):
         key = repr(("identities", lasting))
-        if not (known := cache.fetch(key)):
+        if not (known := cache.fetch(key, any_version=True)):
             known = {path: identity_of(path, root) for path in lasting}
             # Permissions may be all that keeps a file from being read.
             if None not in known.values():
-                cache.store(key, known)
+                cache.store(key, known, any_version=True)
     return known | {path: identity_of(path, root) for path in paths if path not in known}
