@@ -87,6 +87,10 @@ class Reach:
             slots = module.objects.slots_in_tables()
         elif tls := module.elf.segment(PT_TLS):
             slots = module.objects.slots_between(tls.address, tls.address + tls.size)
+        # No instruction refers to a word that the loader writes into the code.
+        slots += (
+            at for span in module.elf.code_ranges for at in module.objects.slots_between(*span)
+        )
         self.take(self._held_in(module, slots))
 
     def start_at(self, targets: Iterable[Target]) -> None:

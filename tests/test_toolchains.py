@@ -85,6 +85,30 @@ def test_a_table_of_offsets_to_functions(entry, kind, base, flags):
     assert {"getsid", "getpgid"} <= allowed(user_of(source, *flags))
 
 
+def test_addresses_of_32_bits_in_a_position_dependent_file():
+    source = """
+        __attribute__((used)) static void group(void) { getpgid(0); }
+        __attribute__((used)) static void session(void) { getsid(0); }
+        extern const unsigned table[];
+        int main(int argc) { ((void (*)(void))(long)table[argc])(); }
+    """ + assembly(".section .rodata; .p2align 2; table: .long group, session, 1; .text")
+    assert "getsid" in allowed(build("user", source, "-w", "-no-pie", "-fno-pie"))
+
+
+def test_a_relocation_in_a_librarys_code():
+    source = assembly(".text; .globl run; run: movabs $getsid, %rax; xor %edi, %edi; jmp *%rax")
+    assert "getsid" in allowed(user_of(source, "-Wl,-z,notext"))
+
+
+def test_a_file_with_no_section_headers_does_not_gain_its_unwind_tables_offsets():
+    source = "void run(int n) { getsid(0); } void unused(void) { getpgid(0); }"
+    binary, library = user_of(source), Path("libown.so")
+    data = bytearray(library.read_bytes())
+    data[60:64] = bytes(4)
+    library.write_bytes(data)
+    assert allowed(binary) & {"getsid", "getpgid"} == {"getsid"}
+
+
 def test_an_offset_among_other_fields_leads_to_a_record():
     source = """
         static int session(void) { return getsid(0); }
@@ -155,6 +179,16 @@ def test_a_jump_table_ends_where_the_next_begins():
     ]
     source = "void pick(long); int main(int argc) { pick(argc); }" + assembly("\n".join(lines))
     assert "getsid" not in allowed(build("user", source, "-w"))
+
+
+def test_a_jump_table_with_a_distant_case_and_no_unwind_table():
+    source = "void pick(long); int main(int argc) { pick(argc); pick(0); }" + assembly("""
+        .text; cold: mov $121, %eax; syscall; ret; .skip 100000, 0xcc
+        pick: lea table(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+        warm: mov $124, %eax; syscall; ret
+        .section .rodata; .p2align 2; table: .long cold-table, warm-table; .text
+    """)
+    assert {"getsid", "getpgid"} <= allowed(build("user", source, "-w", "-s"))
 
 
 def test_an_ifunc_resolver_runs_though_its_function_is_never_called():

@@ -59,10 +59,10 @@ static void read_entries(struct sweep *sweep, uint64_t table, size_t width, uint
 	if (before < ends->count)
 		end = ends->items[before];
 	for (uint64_t at = table; at < end && read_entry(sweep, table, at, width, &target); at += width) {
-		if (function ? is_instruction(sweep, target) : target - jump + NEAR < 2 * NEAR)
+		if (!function || is_instruction(sweep, target))
 			PUSH(*targets, target);
 		/* An impossible case may point just past the function. */
-		else if (!function || target != function->second)
+		else if (target != function->second)
 			break;
 	}
 }
@@ -80,9 +80,10 @@ static void read_table(struct sweep *sweep, uint64_t table, uint64_t jump, addre
 		sort_without_repeats(&found);
 		/* A compiler may put every case in a part of its own, each with its own bounds. */
 		fits = width == 4 && function && found.count > 2;
+		/* Cold cases lie far away, so without bounds one near case is enough. */
 		EACH(target, found)
 			fits |= function_at(sweep, *target) == function &&
-				(!function || *target != function->first);
+				(function ? *target != function->first : *target - jump + NEAR < 2 * NEAR);
 	}
 	if (fits)
 		EACH(target, found)
@@ -208,7 +209,7 @@ void queue_jump_targets(struct sweep *sweep)
 			if (!block_at(sweep, *target))
 				PUSH(sweep->pending, *target);
 		}
-		for (size_t i = group.first; i < group.stop && !group.targets.count; i++)
+		for (size_t i = group.first; i < group.stop; i++)
 			is_opaque |= computes_target(sweep, block_at(sweep, sweep->open_jumps.items[i]));
 		if (is_opaque && !function_at(sweep, group.span.first))
 			PUSH(sweep->opaque, group.span);

@@ -4,6 +4,7 @@
  *
  * An offset counts from the start of its table, from its own address, or from a function whose
  * address is taken together with the table's. The low half of a 64-bit offset reads as one too.
+ * In a position-dependent file, 32 bits can also be a whole address.
  */
 #include <string.h>
 
@@ -123,9 +124,12 @@ static void search_object(struct sweep *sweep, const struct data *data, uint64_t
 	for (uint64_t at = skip_jump_table(sweep, data, object, limit); at + WIDTH <= limit; at += WIDTH) {
 		int32_t offset = offset_at(data, at);
 
+		if (sweep->layout->image_end)
+			hold_function(sweep, (uint32_t)offset, held);
 		if (!offset || (*base && hold_function(sweep, *base + offset, held)))
 			continue;
-		*base = hold_function(sweep, object + offset, held) ? object : 0;
+		/* Counted from address 0, each symbol of the loader's tables would be an offset. */
+		*base = object && hold_function(sweep, object + offset, held) ? object : 0;
 		if (hold_function(sweep, at + offset, held) && !*base)
 			*base = at;
 	}
