@@ -7,7 +7,9 @@ import pytest
 
 from support.building import SHARED, build, last_phase, run_clean
 from syslace.analyzer.elf import ElfFile
+from syslace.analyzer.linkage import Linkage
 from syslace.analyzer.root import Root
+from syslace.analyzer.sweep import sweep
 from syslace.pipeline import generate, learn
 
 pytestmark = pytest.mark.usefixtures("in_library_folder")
@@ -189,6 +191,13 @@ def test_a_jump_table_with_a_distant_case_and_no_unwind_table():
         .section .rodata; .p2align 2; table: .long cold-table, warm-table; .text
     """)
     assert {"getsid", "getpgid"} <= allowed(build("user", source, "-w", "-s"))
+
+
+def test_code_in_continuation_passing_style_does_not_join_every_jump_to_every_block():
+    """As GHC makes it: no unwind table, no call, and each piece takes the address of the next."""
+    pieces = "lea 1f(%rip), %rax; jmp *%rax; 1: " * 9000
+    binary = build("user", assembly(f".text; .globl main; main: {pieces}ret"), "-s")
+    assert len(sweep(Linkage(ElfFile(binary, Root()))).successors) < 9000
 
 
 def test_an_ifunc_resolver_runs_though_its_function_is_never_called():

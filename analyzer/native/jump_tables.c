@@ -167,6 +167,8 @@ struct group {
 	size_t first, stop;
 	address_vector targets;
 	bool takes_label;
+	/* The code around the jumps, from one certain entry to the next. */
+	struct pair uncalled;
 };
 
 static bool next_group(struct sweep *sweep, struct group *group)
@@ -180,12 +182,20 @@ static bool next_group(struct sweep *sweep, struct group *group)
 	}
 	const struct block *jump = block_at(sweep, jumps->items[group->stop++]);
 
-	/* Without bounds, a label whose address is taken looks like the next function. */
-	group->span = span_of(sweep, jump, CERTAIN_ENTRY);
-	address_vector taken = references_in(sweep, group->span);
+	bool is_bounded = function_at(sweep, jump->last);
+	address_vector taken = { 0 };
 
+	/*
+	 * Without bounds, a label whose address is taken looks like the next function. But a long
+	 * stretch that nothing calls into is many functions in continuation-passing style.
+	 */
+	if (jump->last >= group->uncalled.second)
+		group->uncalled = span_of(sweep, jump, CERTAIN_ENTRY);
+	group->span = group->uncalled;
+	if (is_bounded || group->span.second - group->span.first < NEAR)
+		taken = references_in(sweep, group->span);
 	group->takes_label = takes_own_label(sweep, group->span, &taken);
-	if (!group->takes_label && !function_at(sweep, jump->last)) {
+	if (!group->takes_label && !is_bounded) {
 		free(taken.items);
 		group->span = span_of(sweep, jump, ENTRY);
 		taken = references_in(sweep, group->span);

@@ -8,6 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -52,7 +53,7 @@ def run(settings: Settings) -> Report:
         for (group, title, _), future in zip(subjects, futures, strict=True):
             try:
                 outcome = future.result()
-            except SyslaceError as error:
+            except (SyslaceError, BrokenProcessPool) as error:
                 report.fail(title, error)
                 continue
             if isinstance(outcome, str):
