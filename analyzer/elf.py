@@ -92,7 +92,8 @@ class ElfFile:
         self.position_dependent = kind == _ET_EXEC
         self.segments = [Segment(*row) for row in self.table("<IIQQ8xQQ8x", segments_at, segments)]
         self.loads = [segment for segment in self.segments if segment.kind == _PT_LOAD]
-        self.sections = self._read_sections(sections_at, sections, names)
+        self._section_rows = self.table("<IIQQQQI20x", sections_at, sections) if sections else ()
+        self._names_section = names
         for load in self.loads:
             self.check_inside(load.offset, load.size)
             if load.address + max(load.size, load.memory_size) >= 1 << 56:
@@ -211,8 +212,10 @@ class ElfFile:
             return
         raise ForeignFile(f"{self.path} is {what}; syslace needs its 64-bit x86-64 build")
 
-    def _read_sections(self, offset: int, count: int, names: int) -> list[Section]:
-        rows = list(self.table("<IIQQQQI20x", offset, count)) if count else []
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The loader has no use for them, and nor has `run`."""
+        rows, names = list(self._section_rows), self._names_section
         if names >= len(rows):
             return []
         return [Section(self.string_at(rows[names][4] + row[0], 256), *row[1:]) for row in rows]

@@ -32,6 +32,7 @@ CALLS_PER_PHASE = 512
 _RULE = struct.Struct("<4B6I")
 # The values of `enum danger`.
 _DANGER = dict.fromkeys(DANGEROUS, 1) | dict.fromkeys(EXECUTABLE_MEMORY, 2)
+_BITS = {name: 1 << number for name, number in NUMBERS.items()}
 _NO_TERMS = Call(frozenset(), frozenset(), None)
 
 
@@ -109,7 +110,7 @@ def compile_maps(
             origins += [(row, file_numbers[file] << 32 | offset) for file, offset in sites or ()]
             checked = max((rule.index + 1 for rule in call.arguments), default=0)
             rules += _RULE.pack(standing, sites is not None, checked, _DANGER.get(name, 0), *masks)
-            successors = sum(1 << NUMBERS[later] for later in call.successors)
+            successors = sum(map(_BITS.__getitem__, call.successors))
             transitions += successors.to_bytes(CALLS_PER_PHASE // 8, "little")
     return Maps(
         bytes(rules),

@@ -5,7 +5,8 @@ bound by the user's rules for the phase that it should be in.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from syslace.policy.families import Selector
 from syslace.policy.profile import INIT, MASTER, SERVING, Phase, Profile, Program
@@ -22,8 +23,7 @@ SETTLED = ((INIT, MASTER), (INIT, SERVING), (MASTER, SERVING))
 _EXECUTABLE = (Condition(2, PROT_EXEC, PROT_EXEC),)
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """The phase `name`, under its own rules and those for the phase `settled_as`.
 
     `ahead` gives the number of the stage to which a trigger leads, by its phase, and `settles_into`

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from syslace.analyzer.root import Root
 from syslace.pipeline.identities import changed_among
@@ -13,8 +13,7 @@ from syslace.policy.profile import Profile, Program
 __all__ = ["Staleness", "staleness", "staleness_if_installed"]
 
 
-@dataclass(frozen=True)
-class Staleness:
+class Staleness(NamedTuple):
     """`changed` are the files that differ, are gone, or that their links have left."""
 
     changed: tuple[str, ...] = ()

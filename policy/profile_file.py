@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -63,6 +63,7 @@ _RECIPE_KEYS = tuple(part.name for part in fields(Recipe))
 _PROGRAM_KEYS = ("path", "libraries", "plugins", "searches", "triggers", "startup_counts", "phases")
 _TRIGGER_KEYS = ("phase", "at", "any_thread", "function", "callee", "stack", "landmarks", "inner")
 _CALL_KEYS = ("evidence", "next", "origins", "arguments")
+_EVIDENCE, _CALLS = frozenset(EVIDENCE), frozenset(NUMBERS)
 
 
 class _OneLine(dict[str, Any]):
@@ -280,8 +281,10 @@ def _by_name(entry: dict[str, Any], key: str, names: Collection[str], what: str)
     return members(field(entry, key, dict), names, repr(key), noun=what)
 
 
-def _names(entry: dict[str, Any], key: str, names: Collection[str], what: str) -> frozenset[str]:
-    return frozenset(n if n in names else choice(n, names, what) for n in items(entry, key, str))
+def _names(entry: dict[str, Any], key: str, names: Set[str], what: str) -> frozenset[str]:
+    listed = items(entry, key, str)
+    exact = frozenset(listed)
+    return exact if exact <= names else frozenset(choice(name, names, what) for name in listed)
 
 
 def _parse_trigger(entry: dict[str, Any], files: Collection[str]) -> Trigger:
@@ -341,8 +344,8 @@ def _parse_call(entry: dict[str, Any], files: Collection[str]) -> Call:
     arguments = tuple(_parse_argument(item) for item in items(entry, "arguments", dict))
     indexes = {rule.index for rule in arguments}
     require(len(indexes) == len(arguments), "a call has two rules for one argument", entry)
-    evidence = _names(entry, "evidence", EVIDENCE, "evidence")
-    return Call(evidence, _names(entry, "next", NUMBERS, "system call"), origins, arguments)
+    evidence = _names(entry, "evidence", _EVIDENCE, "evidence")
+    return Call(evidence, _names(entry, "next", _CALLS, "system call"), origins, arguments)
 
 
 def _parse_argument(entry: dict[str, Any]) -> ArgumentRule:

@@ -4,6 +4,7 @@ import os
 import shlex
 import struct
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from syslace.codegen.cbpf import Filter
 from syslace.codegen.maps import CALLS_PER_PHASE, compile_maps, number_files, trigger_number
@@ -71,7 +72,8 @@ def _object_paths(profile: Profile, options: Options, folder: str) -> tuple[str,
 
 
 def _words(rows: Iterable[Iterable[int]]) -> bytes:
-    return b"".join(struct.pack("<I", word) for row in rows for word in row)
+    words = list(chain.from_iterable(rows))
+    return struct.pack(f"<{len(words)}I", *words)
 
 
 class _Packer:

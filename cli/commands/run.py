@@ -1,3 +1,4 @@
+import gc
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -9,8 +10,7 @@ from syslace.policy.commands import find_program
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
 from syslace.policy.profile_file import load_profile
-from syslace.policy.rules import join_rules
-from syslace.policy.rules_file import load_rules
+from syslace.policy.rules import Rules, join_rules
 from syslace.policy.storage import is_replaced
 from syslace.runtime import launch
 from syslace.runtime.backends import choose_backend, find_supervisor
@@ -50,7 +50,9 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.profile is None:
         _check_needs_no_profile(arguments)
-    rules = () if arguments.rules is None else load_rules(arguments.rules)
+    # This process is about to be replaced, so collecting its garbage only delays the command.
+    gc.disable()
+    rules = () if arguments.rules is None else _load_rules(arguments.rules)
     stored = launch.NO_PROFILE if arguments.profile is None else load_profile(arguments.profile)
     all_rules, has_filter = join_rules(stored.rules, rules), arguments.filter is not None
     options = Options(
@@ -77,6 +79,13 @@ def execute(arguments: Namespace) -> int:
     if profile is not ruled:
         launch.check_files(options, profile.files)
     launch.run(supervisor, profile, arguments.command, replace(options, withheld=withheld))
+
+
+def _load_rules(path: str) -> Rules:
+    # Few runs need it, and the reader of TOML is slow to import.
+    from syslace.policy.rules_file import load_rules
+
+    return load_rules(path)
 
 
 def _check_outputs(arguments: Namespace, options: Options, profile: Profile) -> None:
