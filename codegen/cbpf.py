@@ -61,7 +61,7 @@ def compile_filter(
         standing, name = standing_of(phase, number), NAMES.get(number, "")
         if () in held.get(name, ()):
             return [_TRACE]
-        if standing == Standing.ENOSYS and name in NEWER_FORMS.keys() - ALWAYS_ENOSYS:
+        if standing == Standing.ENOSYS and name in NEWER_FORMS and name not in ALWAYS_ENOSYS:
             # An errno here would outrank a later program's filter that allows the call.
             return [_TRACE]
         code = [step for conditions in held.get(name, ()) for step in when(conditions, _TRACE)]

@@ -33,7 +33,7 @@ _RULE = struct.Struct("<4B6I")
 # The values of `enum danger`.
 _DANGER = dict.fromkeys(DANGEROUS, 1) | dict.fromkeys(EXECUTABLE_MEMORY, 2)
 _BITS = {name: 1 << number for name, number in NUMBERS.items()}
-_NO_TERMS = Call(frozenset(), frozenset(), None)
+_NO_MASKS = (0,) * 6
 
 
 class Standing(IntEnum):
@@ -58,7 +58,7 @@ def number_files(profile: Profile) -> dict[str, int]:
     """Numbers the files that a back end must recognise: few, as most make no call."""
     paths = {VDSO}
     for program in profile.programs:
-        paths.add(program.path)
+        paths.update([program.path], (frame.file for frame in program.startup_frames))
         paths.update(
             trigger.at.file for trigger in program.triggers if isinstance(trigger.at, Origin)
         )
@@ -101,9 +101,13 @@ def compile_maps(
         for number in range(CALLS_PER_PHASE):
             row, name = index * CALLS_PER_PHASE + number, NAMES.get(number, "")
             standing = standing_of(phase, number)
-            call = possible[name] if standing in (Standing.ALLOWED, Standing.UNSEEN) else _NO_TERMS
+            if standing not in (Standing.ALLOWED, Standing.UNSEEN):
+                rules += _RULE.pack(standing, False, 0, _DANGER.get(name, 0), *_NO_MASKS)
+                transitions += bytes(CALLS_PER_PHASE // 8)
+                continue
+            call = possible[name]
             sites = sites_of(name, call, vdso_sites)
-            masks = [0] * 6
+            masks = list(_NO_MASKS)
             for rule in call.arguments:
                 masks[rule.index] = rule.mask
                 arguments += [(row, rule.index, value) for value in rule.values]

@@ -53,11 +53,12 @@ class Landmarks:
         taken = {place for trigger in triggers for place in (trigger.at, *trigger.stack)}
         room = MAX_ADDRESS_TRIGGERS - sum(isinstance(t.at, Origin) for t in triggers)
         # `serving` comes last, and matters most. The user's own triggers mean just what they say.
-        for trigger in reversed([t for t in triggers if t.stack]):
+        for trigger in reversed([t for t in triggers if t.stack or not t.any_thread]):
             call = self._sites.at(trigger.at)
             for place in map(self._linked.last, [] if call is None else self._sites.twins(call)):
                 if room > 0 and place not in taken:
-                    result.append(replace(trigger, at=place, stack=(place, *trigger.stack[1:])))
+                    stack = trigger.stack and (place, *trigger.stack[1:])
+                    result.append(replace(trigger, at=place, stack=stack))
                     taken.add(place)
                     room -= 1
         return result

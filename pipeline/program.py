@@ -9,7 +9,7 @@ from syslace.analyzer.continuation import Scope
 from syslace.pipeline.attribution import Steps, racing_start_up, steps_by_phase, worker_steps
 from syslace.pipeline.evidence import admit, keep_seen, trace_only
 from syslace.pipeline.traced_arguments import constrain
-from syslace.pipeline.triggers import scopes_after
+from syslace.pipeline.triggers import scopes_after, startup_frames
 from syslace.policy.errors import first_few
 from syslace.policy.profile import (
     INIT,
@@ -65,6 +65,7 @@ def build_program(
 
     whole = calls_in(analysis.whole, everything)
     by_phase = steps_by_phase(activity, triggers)
+    scopes = scopes_after(analysis, triggers)
     if not triggers:
         phases = {MAIN: later_phase(whole, everything)}
     else:
@@ -77,7 +78,7 @@ def build_program(
         # Nor does a thread wait for the trigger: in another run it may start up after it.
         serving = _joined(by_phase[MASTER], by_phase[SERVING], worker_steps(activity))
         possible = {MASTER: everything, SERVING: serving}
-        for name, scope in scopes_after(analysis, triggers).items():
+        for name, scope in scopes.items():
             phases[name] = later_phase(calls_in(scope, by_phase[name]), possible[name])
     later = {step.call for name, steps in by_phase.items() if name != INIT for step in steps}
     only_at_start = _calls(by_phase[INIT]) - later if triggers else set()
@@ -89,6 +90,7 @@ def build_program(
         phases={name: phases[name] for name in PHASES if name in phases},
         triggers=tuple(triggers),
         startup_counts={name: counts[name] for name in sorted(only_at_start & counts.keys())},
+        startup_frames=startup_frames(analysis, triggers, scopes.values()),
     )
 
 

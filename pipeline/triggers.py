@@ -1,8 +1,9 @@
 """Finds the code that a trigger stands for, and works out what can run after it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from syslace.analyzer import code
 from syslace.analyzer.analysis import Analysis
 from syslace.analyzer.continuation import Scope
 from syslace.policy.errors import SyslaceError
@@ -15,7 +16,14 @@ from syslace.policy.profile import (
     parse_place,
 )
 
-__all__ = ["blocks_of", "check_trigger", "describe_trigger", "named_triggers", "scopes_after"]
+__all__ = [
+    "blocks_of",
+    "check_trigger",
+    "describe_trigger",
+    "named_triggers",
+    "scopes_after",
+    "startup_frames",
+]
 
 _FUNCTION = "function:"
 _SENDS = ("sendmmsg", "sendmsg", "sendto", "write", "writev")
@@ -72,3 +80,21 @@ def scopes_after(analysis: Analysis, triggers: Iterable[Trigger]) -> dict[str, S
         has_stacks = all(trigger.stack and not trigger.any_thread for trigger in group)
         scopes[phase] = analysis.continuation.after(places, stack if has_stacks else ())
     return scopes
+
+
+def startup_frames(
+    analysis: Analysis, triggers: Collection[Trigger], scopes: Collection[Scope]
+) -> frozenset[Origin]:
+    """The return addresses of the calls that a trigger can follow, and that can follow none."""
+    linked, starts = analysis.linked, (at for t in triggers for at in (t.at, *t.stack))
+    places = {block for place in starts for block in blocks_of(analysis, place)}
+    before = analysis.reach.leading_to(places, through_calls=True) - places
+    # The supervisor knows where these files are mapped.
+    files = {linked.executable.path, *(t.at.file for t in triggers if isinstance(t.at, Origin))}
+    frames = set()
+    for call in before:
+        module = linked.module_of(call)
+        is_later = any(scope.holds_any([call]) for scope in scopes)
+        if linked.kinds[call] in code.CALLS and module.path in files and not is_later:
+            frames.add(module.origin(module.code.ends[call - module.base]))
+    return frozenset(frames)

@@ -149,7 +149,8 @@ class Program:
     """One executable. The loader maps `libraries` before it starts, `plugins` on demand.
 
     `startup_counts` says how often a traced tree made each call in `init`. `searches` are what the
-    loader finds with no help from a wrapper, or None if that was not recorded.
+    loader finds with no help from a wrapper, or None if that was not recorded. A thread with one
+    of the return addresses `startup_frames` on its stack is still on its way to a trigger.
     """
 
     path: str
@@ -159,6 +160,7 @@ class Program:
     triggers: tuple[Trigger, ...] = ()
     startup_counts: Mapping[str, int] = field(default_factory=dict)
     searches: tuple[LibrarySearch, ...] | None = None
+    startup_frames: frozenset[Origin] = frozenset()
 
     def triggers_out_of(self, phase: str) -> list[Trigger]:
         return [t for t in self.triggers if PHASES.index(t.phase) > PHASES.index(phase)]

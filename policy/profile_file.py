@@ -60,7 +60,10 @@ _TOP_KEYS = (
     *("links", "programs"),
 )
 _RECIPE_KEYS = tuple(part.name for part in fields(Recipe))
-_PROGRAM_KEYS = ("path", "libraries", "plugins", "searches", "triggers", "startup_counts", "phases")
+_PROGRAM_KEYS = (
+    *("path", "libraries", "plugins", "searches", "triggers", "startup_counts"),
+    *("startup_frames", "phases"),
+)
 _TRIGGER_KEYS = ("phase", "at", "any_thread", "function", "callee", "stack", "landmarks", "inner")
 _CALL_KEYS = ("evidence", "next", "origins", "arguments")
 _EVIDENCE, _CALLS = frozenset(EVIDENCE), frozenset(NUMBERS)
@@ -121,6 +124,7 @@ def _dump_program(program: Program) -> dict[str, object]:
         else [_OneLine(search._asdict()) for search in program.searches],
         "triggers": [_dump_trigger(trigger) for trigger in program.triggers],
         "startup_counts": _OneLine(sorted(program.startup_counts.items())),
+        "startup_frames": _dump_origins(program.startup_frames),
         "phases": phases,
     }
 
@@ -207,7 +211,7 @@ def _upgrade_version_1(document: dict[str, Any]) -> None:
     document["recipe"] = {key: value for key, value in recipe.items() if key in _RECIPE_KEYS}
     document["recipe"].setdefault("environment", None)
     for program in items(document, "programs", dict):
-        program.setdefault("searches", None)
+        program.update(searches=None, startup_frames={})
         for trigger in items(members(program, _PROGRAM_KEYS, "a program"), "triggers", dict):
             trigger.update(landmarks=[], inner=None)
 
@@ -265,7 +269,13 @@ def _parse_program(entry: dict[str, Any], files: Collection[str]) -> Program:
     searches = None
     if optional(entry, "searches", list) is not None:
         searches = tuple(map(_parse_search, items(entry, "searches", dict)))
-    return Program(path, libraries, plugins, phases, triggers, counts, searches)
+    frames = _parse_origins(field(entry, "startup_frames", dict), files)
+    return Program(path, libraries, plugins, phases, triggers, counts, searches, frames)
+
+
+def _parse_origins(listed: dict[str, Any], files: Collection[str]) -> frozenset[Origin]:
+    known(listed, files, "file")
+    return frozenset(Origin(file, at) for file in listed for at in words(listed, file))
 
 
 def _parse_search(entry: dict[str, Any]) -> LibrarySearch:
@@ -337,10 +347,7 @@ def _parse_phase(entry: dict[str, Any], title: str, files: Collection[str]) -> P
 def _parse_call(entry: dict[str, Any], files: Collection[str]) -> Call:
     entry = members(entry, _CALL_KEYS, "a call")
     listed = optional(entry, "origins", dict)
-    origins = None
-    if listed is not None:
-        known(listed, files, "file")
-        origins = frozenset(Origin(file, at) for file in listed for at in words(listed, file))
+    origins = None if listed is None else _parse_origins(listed, files)
     arguments = tuple(_parse_argument(item) for item in items(entry, "arguments", dict))
     indexes = {rule.index for rule in arguments}
     require(len(indexes) == len(arguments), "a call has two rules for one argument", entry)

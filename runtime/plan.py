@@ -51,6 +51,7 @@ def pack_plan(profile: Profile, filters: Filters, options: Options, objects: str
         *(user_rules, _words(map(selector_words, selectors))),
         _words([sorted(IO_URING_OPERATIONS[name] for name in operations)]),
         *(_words(packer.maps), packer.map_entries),
+        _startup_frames(profile, packer.files),
     )
     return b"".join(struct.pack("<Q", len(s)) + s + bytes(-len(s) % 8) for s in sections)
 
@@ -62,6 +63,15 @@ def _settling(profile: Profile, stage: Stage, options: Options) -> tuple[int, ..
     is_watched = stage.has_rules_ahead or (is_learned and is_free and bool(stage.settles_into))
     targets = (stage.settles_into.get(role, _NO_PHASE) for role in (MASTER, SERVING))
     return *targets, is_watched, is_learned
+
+
+def _startup_frames(profile: Profile, files: dict[str, int]) -> bytes:
+    frames = sorted(
+        (number, files[file] << 32 | offset)
+        for number, program in enumerate(profile.programs)
+        for file, offset in program.startup_frames
+    )
+    return b"".join(struct.pack("<QQ", *frame) for frame in frames)
 
 
 def _object_paths(profile: Profile, options: Options, folder: str) -> tuple[str, str, str]:

@@ -48,7 +48,7 @@ def test_each_version_opens_whole(sample):
     if sample == FIRST:
         del expected["recipe"]["command"], expected["recipe"]["workload"]
         expected["version"], expected["recipe"]["environment"] = 2, None
-        expected["programs"][0]["searches"] = None
+        expected["programs"][0] |= {"searches": None, "startup_frames": {}}
         expected["programs"][0]["triggers"][0] |= {"landmarks": [], "inner": None}
     assert json.loads(dump_profile(profile)) == expected
 

@@ -96,12 +96,15 @@ def test_a_process_that_settles_elsewhere_is_bound(backend, requests):
 @pytest.mark.parametrize(
     ("how", "kind"), [("accept", socket.SOCK_STREAM), ("datagram", socket.SOCK_DGRAM)]
 )
-def test_the_first_request_to_its_socket_is_already_bound(how, kind):
+def test_a_request_to_its_socket_binds_it_at_once(how, kind):
     def send(request):
         with socket.socket(socket.AF_UNIX, kind) as client:
             return not client.connect_ex("socket") and client.send(request)
 
     with serving("poll.json", how):
+        # That loop can end and go on to the usual one, so one request may be part of start-up.
+        if how == "datagram":
+            wait_for(lambda: send(b"x"), "the socket")
         wait_for(lambda: send(b"m"), "the socket")
         send(b"q")
 

@@ -58,7 +58,8 @@ def as_version_1(path):
     document["version"] = 1
     document["files"] = {file: was.split()[0] for file, was in document["files"].items()}
     document["recipe"] |= {"command": ["app", "--password=MADE-UP"], "workload": "MADE-UP"}
-    del document["recipe"]["environment"], document["programs"][0]["searches"]
+    del document["recipe"]["environment"]
+    del document["programs"][0]["searches"], document["programs"][0]["startup_frames"]
     Path(path).write_text(json.dumps(document))
 
 

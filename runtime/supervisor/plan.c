@@ -54,6 +54,7 @@ void plan_load(int fd)
 	READ_SECTION(plan.ring_operations);
 	READ_SECTION(plan.maps);
 	READ_SECTION(plan.map_entries);
+	READ_SECTION(plan.startup_frames);
 }
 
 const char *plan_string(__u32 offset)
@@ -103,6 +104,13 @@ static int compare_arguments(const void *left, const void *right)
 	const struct argument_key *a = left, *b = right;
 
 	return ORDER(a->row, b->row) ?: ORDER(a->index, b->index) ?: ORDER(a->value, b->value);
+}
+
+bool plan_is_startup_frame(__u32 program, __u64 site)
+{
+	struct plan_origin key = { program, site };
+
+	return bsearch(&key, plan.startup_frames.items, plan.startup_frames.count, sizeof(key), compare_origins);
 }
 
 DECIDE_INLINE const struct call_rule *rule_of(__u32 row)

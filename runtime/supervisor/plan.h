@@ -138,6 +138,8 @@ struct plan {
 	PLAN_ARRAY(__u32) ring_operations;
 	PLAN_ARRAY(struct plan_map) maps;
 	PLAN_ARRAY(char) map_entries;
+	/* Here a `row` is a program's number. */
+	PLAN_ARRAY(struct plan_origin) startup_frames;
 };
 
 extern struct plan plan;
@@ -149,6 +151,8 @@ const char *plan_file_path(__u32 file);
 const char *plan_call_name(__u32 nr);
 const char *plan_call_signature(__u32 nr);
 const struct call_rule *plan_rule_for(__u32 phase, __u32 nr);
+/* Whether a thread that will return to that site is still on its way to a trigger. */
+bool plan_is_startup_frame(__u32 program, __u64 site);
 /* NO_PHASE if the file is none of the programs. */
 __u32 plan_first_phase_of(__u32 file);
 

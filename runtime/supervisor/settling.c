@@ -5,20 +5,25 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "message.h"
 #include "phases.h"
 #include "plan.h"
+#include "ranges.h"
 #include "timer.h"
 
 /* How long the main thread must wait with nothing new. Start-up waits too, in the longer cases. */
 #define PATIENCE (2 * SECOND)
 #define LONG_PATIENCE (10 * SECOND)
+/* For one that analysis shows to be in start-up. That may be a loop which in truth never ends. */
+#define LAST_PATIENCE (60 * SECOND)
 /* How long it must have waited for a request that another thread takes to count. */
 #define PAUSE (400 * MILLISECOND)
 /* A call that may block and ends sooner than this is taken not to have. */
 #define BLOCKED (20 * MILLISECOND)
 #define CHECK_INTERVAL (100 * MILLISECOND)
+#define STACK_WORDS (1 << 15)
 #define BITS_IN(array) (8 * sizeof(array))
 
 static const struct plan_phase *phase_of(const struct process *process)
@@ -94,10 +99,11 @@ static enum activity activity_in(struct task *task, const struct call *call)
 	case SYS_semtimedop:
 		return IDLING;
 	case SYS_clock_nanosleep:
-	case SYS_fcntl:
-	case SYS_flock:
 	case SYS_nanosleep:
 		return SLEEPING;
+	case SYS_fcntl:
+	case SYS_flock:
+		return LOCKING;
 	case SYS_wait4:
 	case SYS_waitid:
 		return REAPING;
@@ -108,34 +114,75 @@ static enum activity activity_in(struct task *task, const struct call *call)
 	}
 }
 
-static bool reads_storage(const struct task *task)
+/* 0 if that cannot be seen. */
+static mode_t type_of_file(const struct task *task)
 {
-	struct stat status;
+	struct stat status = {};
 	char path[64];
-	bool is_known;
 
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", task->tid, task->doing.fd);
 	process_borrow_identity(task->process);
-	is_known = !stat(path, &status);
+	stat(path, &status);
 	process_return_identity();
-	return is_known && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
+	return status.st_mode & S_IFMT;
 }
 
 /* 0 if the main thread's call is no sign of rest. */
 static __u64 patience_with(const struct task *leader, __u64 now)
 {
 	const struct rest *rest = &leader->process->rest;
-	enum activity activity = leader->doing.activity;
+	bool has_blocked = now - leader->doing.since >= BLOCKED;
+	mode_t type;
 
-	if (activity <= WORKING || (activity != POLLING && now - leader->doing.since < BLOCKED))
-		return 0;
-	if (activity == POLLING || activity == RECEIVING)
+	switch (leader->doing.activity) {
+	case POLLING:
 		return rest->is_client ? LONG_PATIENCE : PATIENCE;
-	if (activity == READING && reads_storage(leader))
+	case RECEIVING:
+		return rest->is_client || !has_blocked ? LONG_PATIENCE : PATIENCE;
+	case READING:
+		type = type_of_file(leader);
+		if (type == S_IFREG || type == S_IFBLK || (!type && !has_blocked))
+			return 0;
+		/* fall through */
+	case IDLING:
+		return rest->is_client || rest->has_forked || !has_blocked ? LONG_PATIENCE : PATIENCE;
+	case SLEEPING:
+		return LONG_PATIENCE;
+	case LOCKING:
+		return has_blocked ? LONG_PATIENCE : 0;
+	case REAPING:
+		return has_blocked ? PATIENCE : 0;
+	default:
 		return 0;
-	if (activity == REAPING)
-		return PATIENCE;
-	return activity == SLEEPING || rest->is_client || rest->has_forked ? LONG_PATIENCE : PATIENCE;
+	}
+}
+
+/* The stack is not unwound, but a function's next call overwrites the return address of its last. */
+static __u64 startup_frames_of(const struct task *leader)
+{
+	static __u64 words[STACK_WORDS];
+	const struct process *process = leader->process;
+	ssize_t size = pread(process->memory_fd, words, sizeof(words), leader->doing.stack & ~7ull);
+	__u64 sum = 0;
+
+	for (ssize_t i = 0; i < size / 8; i++) {
+		const struct code_range *range = ranges_holding(process->state, words[i]);
+
+		if (range && plan_is_startup_frame(phase_of(process)->program,
+						   (__u64)range->file << 32 | (__u32)(words[i] - range->bias)))
+			sum += words[i];
+	}
+	return sum;
+}
+
+static bool is_on_its_way(const struct process *process)
+{
+	const struct task *leader = task_find(process->pid);
+	/* Start-up may wait for one peer, but a loop that takes a second is serving. */
+	bool may_be = leader && process->rest.paused < LAST_PATIENCE && process->rest.requests < 2;
+	__u64 frames = may_be ? startup_frames_of(leader) : 0;
+
+	return frames && frames != process->rest.inherited_frames;
 }
 
 static bool has_workers(const struct process *process)
@@ -155,7 +202,7 @@ static void settle(struct process *process, bool may_serve)
 	static bool is_reported[2];
 
 	process->rest.progress = 0;
-	if (next == NO_PHASE)
+	if (next == NO_PHASE || is_on_its_way(process))
 		return;
 	if (!is_reported[is_master])
 		say("warning: process %d of %s has settled down without passing the trigger of %s. It keeps the "
@@ -215,7 +262,11 @@ void settling_on_entry(struct task *task, const struct call *call, __u64 stack)
 	doing->nr = call->foreign ? ~0u : call->nr;
 	doing->fd = call->args[0];
 	doing->address = call->args[1];
+	doing->stack = stack;
 	doing->since = timer_now();
+	if (!task->process->rest.has_begun)
+		task->process->rest.inherited_frames = startup_frames_of(task);
+	task->process->rest.has_begun = true;
 	timer_wake_by(doing->since + CHECK_INTERVAL);
 }
 
@@ -276,6 +327,7 @@ void settling_on_exit(struct task *task, long result)
 		return;
 	/* A server that is still loading may look in on its clients, but does not wait for them. */
 	has_request = follow_sockets(task, result) && !task->doing.only_glanced && phase_of(process)->is_learned;
+	process->rest.requests += is_leader && has_request;
 	if (is_leader || has_request)
 		account(process);
 	task->doing.activity = RUNNING;

@@ -23,22 +23,26 @@ struct rest {
 	bool is_over;
 	/* It has connected a socket since it last bound one, so it may only be waiting for an answer. */
 	bool is_client;
-	bool has_forked, has_busy_thread;
+	bool has_begun, has_forked, has_busy_thread;
 	/* The main thread's waiting since the last call from a new place: weighted, and as it is. */
 	__u64 progress, paused;
 	__u64 counted_until;
+	/* Those that the main thread has taken in. */
+	__u64 requests;
+	/* The sum of the frames of start-up on its stack at its first call. In a fork they stay for good. */
+	__u64 inherited_frames;
 	/* A Bloom filter of the places of its calls, and the descriptors of its bound sockets. */
 	__u8 places[1024], bound[128];
 };
 
-enum activity { RUNNING, WORKING, POLLING, RECEIVING, READING, IDLING, SLEEPING, REAPING };
+enum activity { RUNNING, WORKING, POLLING, RECEIVING, READING, IDLING, SLEEPING, LOCKING, REAPING };
 
 /* The call of a thread of such a process. It is RUNNING between calls, and WORKING in one that is no wait. */
 struct doing {
 	enum activity activity, last_activity;
 	__u32 nr;
 	int fd;
-	__u64 address, since;
+	__u64 address, stack, since;
 	/* Its last poll since it bound a socket had a timeout of zero. */
 	bool only_glanced;
 };

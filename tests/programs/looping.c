@@ -87,9 +87,12 @@ static void serve(const char *how)
 int main(int argc, char **argv)
 {
 	const char *how = argv[argc - 1];
+	int ends[2];
 
 	requests.fd = open("requests", O_RDWR);
-	poll(NULL, 0, strstr(how, "slow") ? 2500 : 0);
+	/* Nothing comes on that pipe. */
+	if (pipe(ends) || poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, strstr(how, "slow") ? 2500 : 0))
+		return 2;
 	mkdir("state", 0755);
 	/* The first worker serves as usual, and the second starts under the master. */
 	for (int round = 0; strstr(how, "workers") && round < 2; round++) {
