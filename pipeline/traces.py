@@ -1,7 +1,7 @@
 """Records traces and loads them, and makes sure that they are of the files at hand."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from syslace.analyzer.root import Root
@@ -18,9 +18,13 @@ _LOG = logging.getLogger("syslace")
 
 
 def record(
-    command: Sequence[str], workload: str | None, tracer: str, invite_notify: bool = False
+    command: Sequence[str],
+    workload: str | None,
+    tracer: str,
+    invite_notify: bool = False,
+    accepted_statuses: Collection[int] | None = None,
 ) -> Trace:
-    trace, root = trace_command(command, workload, tracer, invite_notify), Root()
+    trace, root = trace_command(command, workload, tracer, invite_notify, accepted_statuses), Root()
     paths = [path for program, seen in trace.programs.items() for path in (program, *seen.files)]
     trace.identities = {path: found for path in paths if (found := identity_of(path, root))}
     _warn_of_gaps("the trace", trace)
