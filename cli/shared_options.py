@@ -1,6 +1,6 @@
 """The options that several commands take."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from syslace.policy.profile import MODES
@@ -73,8 +73,22 @@ def add_tracing_options(parser: ArgumentParser) -> None:
         "--workload", metavar="COMMAND", help="shell command to run once the server is waiting"
     )
     parser.add_argument(
+        "--accept-status",
+        metavar="N",
+        type=_status,
+        action="append",
+        default=[],
+        help="an exit status that is no failure, such as grep's 1",
+    )
+    parser.add_argument(
         "--tracer", choices=("auto", *TRACERS), default="auto", help="default: auto"
     )
+
+
+def _status(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 256):
+        raise ArgumentTypeError(f"{text!r} is not an exit status; give one number up to 255")
+    return int(text)
 
 
 def for_analysis(arguments: Namespace) -> dict[str, Any]:

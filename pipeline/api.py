@@ -61,6 +61,7 @@ def learn(
     command: Sequence[_Path],
     *,
     workload: str | None = None,
+    accept_statuses: Iterable[int] = (),
     libraries: Iterable[_Path] = (),
     execs: Iterable[_Path] = (),
     tracer: str = "auto",
@@ -88,7 +89,7 @@ def learn(
     # Whatever would be refused, refuse before the run and not after it.
     Search(image, Root())
     stored, user_rules = _stored_traces(_listed(traces), recipe, True), _rules(rules)
-    trace = record(words, workload, tracer, invite_notify=serving_at == NOTIFY)
+    trace = record(words, workload, tracer, serving_at == NOTIFY, tuple(accept_statuses))
     trace.absorb(stored)
     profile = _make(recipe, mode, trace, user_rules, cache)
     if not any(program.triggers for program in profile.programs):

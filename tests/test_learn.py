@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support import (
     SYSLACE,
     VISITOR,
@@ -47,3 +49,20 @@ def test_a_call_that_analysis_missed_is_added_and_reported(tmp_path):
 def test_the_default_name_overwrites_nothing(tmp_path):
     (tmp_path / "true.json").write_text("old")
     assert_one_line_error(syslace("learn", "--", "true", cwd=tmp_path), "true.json exists")
+
+
+@pytest.mark.parametrize(("script", "status"), [("exit 1", 1), ("kill -TERM $$", 143)])
+def test_a_failed_run_makes_no_profile_unless_its_status_is_accepted(script, status, tmp_path):
+    command = ["--", "sh", "-c", script]
+    refused = syslace("learn", "--accept-status", "2", *command, cwd=tmp_path)
+    assert_one_line_error(refused, "nothing was learned", f"--accept-status {status}")
+    assert list(tmp_path.iterdir()) == []
+    succeed(SYSLACE, "learn", "--accept-status", status, *command, cwd=tmp_path)
+    assert load_profile(tmp_path / "sh.json").mode == "hybrid"
+
+
+def test_the_trace_of_a_failed_run_replaces_no_other(tmp_path):
+    assert "status 1" in succeed(SYSLACE, "trace", "-o", tmp_path / "t", "--", "false").stderr
+    before = (tmp_path / "t").read_bytes()
+    assert_one_line_error(syslace("trace", "-o", tmp_path / "t", "--", "sh", "-c", "exit 3"), "3")
+    assert (tmp_path / "t").read_bytes() == before

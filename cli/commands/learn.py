@@ -16,6 +16,7 @@ def execute(arguments: Namespace) -> int:
     profile = pipeline.learn(
         arguments.command,
         workload=arguments.workload,
+        accept_statuses=arguments.accept_status,
         tracer=arguments.tracer,
         mode=arguments.mode or "hybrid",
         **for_analysis(arguments),

@@ -5,6 +5,7 @@ from syslace.cli.output import check_output, name_output
 from syslace.cli.shared_options import add_tracing_options
 from syslace.pipeline.traces import record
 from syslace.policy.errors import first_few
+from syslace.policy.storage import is_replaced
 from syslace.policy.trace_file import save_trace
 
 _LOG = logging.getLogger("syslace")
@@ -20,7 +21,12 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     name_output(arguments, ".trace")
     check_output(arguments)
-    trace = record(arguments.command, arguments.workload, arguments.tracer)
+    # The trace of a failure has its uses, but must not take the place of another.
+    is_strict = arguments.accept_status or is_replaced(arguments.output)
+    accepted = arguments.accept_status if is_strict else None
+    trace = record(
+        arguments.command, arguments.workload, arguments.tracer, accepted_statuses=accepted
+    )
     save_trace(trace, arguments.output)
     _LOG.info(
         f"wrote {arguments.output}: {trace.counts.total()} calls of {len(trace.counts)} kinds, "
