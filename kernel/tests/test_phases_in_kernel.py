@@ -10,6 +10,7 @@ from support.editing import split_at
 from support.guest import BUILT
 from syslace.policy.profile import Trigger
 from syslace.policy.profile_file import load_profile
+from syslace.policy.rules import Deny
 
 
 @pytest.fixture
@@ -89,3 +90,21 @@ def test_letting_go_cuts_no_threads_wait_short(split, confined, any_thread):
     patient = replace(profile.programs[0], triggers=(Trigger("serving", "notify", any_thread),))
     result = confined(replace(profile, programs=(patient,)), [BUILT / "patient"])
     assert (result.returncode, result.stdout) == (0, "untraced\nwoken\n"), result.stderr
+
+
+@pytest.mark.parametrize("trigger", ["getsid", "notify"])
+def test_a_process_that_settles_without_its_trigger_is_bound(split, launched, trigger, tmp_path):
+    profile = replace(split("ruled", trigger), rules=(Deny("mkdir", phase="serving"),))
+    with launched(profile, [BUILT / "ruled", "asked"]) as run:
+        assert "has settled down" in run.stderr.readline()
+        assert run.communicate("m")[0] == "ok\nEPERM\n"
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_call_that_a_stale_profile_lacked_fails(program, launched, logged, tmp_path):
+    binary, profile = program("ruled")
+    withheld = {(profile.programs[0].path, "main"): {"mkdir"}}
+    with launched(profile, [binary, "asked"], withheld=withheld) as run:
+        assert run.communicate("m")[0] == "ok\nEPERM\n"
+    assert logged("syscall", "rule") == [("mkdir", "set")]
+    assert not (tmp_path / "made").exists()
