@@ -16,7 +16,7 @@ from syslace.pipeline.program import build_program
 from syslace.pipeline.searches import searches_of
 from syslace.pipeline.triggers import describe_trigger, named_triggers
 from syslace.pipeline.user_rules import ruled_program
-from syslace.policy.errors import SyslaceError, first_few
+from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile, Program, Recipe, Trigger
 from syslace.policy.progress import working_on
 from syslace.policy.rules import Rules
@@ -123,13 +123,14 @@ def _about_run(path: str, activity: Activity, triggers: Sequence[Trigger]) -> It
 def _about_profile(
     programs: list[Program], mode: str, recipe: Recipe, trace: Trace
 ) -> Iterator[Caveat]:
-    if parents := [p.path for p in programs if any(phase.can_exec for phase in p.phases.values())]:
-        others = f"; starting any but the {len(programs)} that the profile covers"
-        strangers = ", and none is named; starting one" if len(programs) == 1 else others
+    if any(phase.can_exec for program in programs for phase in program.phases.values()):
+        alone = (
+            f"{programs[0].path} can start other programs (execve), and none is named; "
+            "starting one is a violation, so name each with --exec"
+        )
         yield Caveat(
             "No program is started but those that the profile covers.",
-            f"{first_few(parents, 3)} can start other programs (execve){strangers} "
-            "is a violation, so name each with --exec",
+            alone if len(programs) == 1 else None,
             settled_by_trace=True,
         )
     if trace.lost_events:

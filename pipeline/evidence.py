@@ -7,6 +7,7 @@ from dataclasses import replace
 from syslace.policy.profile import ArgumentRule, Call, Origin, Phase
 from syslace.policy.syscalls import (
     ALWAYS_ALLOWED,
+    CONSTRAINABLE,
     EXECUTABLE_MEMORY,
     IMPLIED,
     IMPLIED_IN_GO,
@@ -52,7 +53,9 @@ def admit(
     steps = [step for step in steps if step.call not in IO_URING | ALWAYS_ALLOWED]
     added = {step.call for step in steps} - calls.keys()
     misses |= added
-    calls |= dict.fromkeys(added, Call(_SEEN, frozenset(), frozenset()))
+    for name in added:
+        arguments = () if is_sample else _only_values_of(name, steps)
+        calls[name] = Call(_SEEN, frozenset(), frozenset(), arguments)
     for step in steps:
         call = calls[step.call]
         origins = _origins_of(step, call, unplaced)
@@ -79,6 +82,14 @@ def admit(
             call, successors=call.successors.union(calls if name in unbound else unbound)
         )
     return calls, misses
+
+
+def _only_values_of(name: str, steps: Iterable[Step]) -> tuple[ArgumentRule, ...]:
+    given = [step.argument for step in steps if step.call == name]
+    values = frozenset(value for value in given if value is not None)
+    if name not in CONSTRAINABLE or None in given:
+        return ()
+    return _with_value((ArgumentRule(*CONSTRAINABLE[name], values),), min(values))
 
 
 def _with_value(rules: tuple[ArgumentRule, ...], value: int) -> tuple[ArgumentRule, ...]:

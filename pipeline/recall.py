@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from syslace.analyzer.root import Root
-from syslace.policy.profile import Program
+from syslace.policy.profile import Call, Program
+from syslace.policy.syscalls import CONSTRAINABLE
 from syslace.policy.trace import ANYWHERE, FOUND_IN, Activity, Record, Step
 
 __all__ = ["recall"]
@@ -29,5 +30,12 @@ def recall(
                 origin = ANYWHERE if call.origins is None and "user" not in call.evidence else None
                 values = {r.index: set(r.values) for r in call.arguments if r.mask.bit_count() > 1}
                 found = FOUND_IN.get(title, 0)
-                activity.add(Step(None, name, origin, None), Record(found, found, values))
+                for argument in [None] if "reachable" in call.evidence else _values_of(name, call):
+                    activity.add(Step(None, name, origin, argument), Record(found, found, values))
     return activity
+
+
+def _values_of(name: str, call: Call) -> list[int | None]:
+    """None stands for any."""
+    rules = (rule for rule in call.arguments if (rule.index, rule.mask) == CONSTRAINABLE.get(name))
+    return [value for rule in rules for value in sorted(rule.values)] or [None]

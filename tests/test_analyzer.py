@@ -115,7 +115,7 @@ def test_a_program_that_never_asks_for_executable_memory_may_not(tmp_path):
 
 
 def warnings_for(binary, folder, *options):
-    result = succeed(SYSLACE, "generate", binary, "-o", folder / "p.json", *options)
+    result = succeed(SYSLACE, "generate", binary, "-o", folder / "p.json", "--force", *options)
     return result.stderr, " ".join(show(folder / "p.json")["assumptions"]), names(folder / "p.json")
 
 

@@ -24,7 +24,16 @@ from syslace.pipeline.fitting import fit_to_machine
 from syslace.pipeline.staleness import staleness
 from syslace.policy.rules import Deny
 
-HEADERS = ("dlfcn.h", "poll.h", "pwd.h", "sched.h", "sys/ioctl.h", "sys/stat.h", "unistd.h")
+HEADERS = (
+    "dlfcn.h",
+    "poll.h",
+    "pwd.h",
+    "sched.h",
+    "sys/ioctl.h",
+    "sys/prctl.h",
+    "sys/stat.h",
+    "unistd.h",
+)
 MAKES = 'mkdir("made", 0700)'
 
 
@@ -179,12 +188,15 @@ def test_a_stale_deep_profile_starts_without_angr(monkeypatch):
     assert fitted.programs[0].phases["main"].calls["mkdir"].origins is None
 
 
-def test_refresh_adds_one_argument_value_and_an_upgrade_keeps_it():
-    def requests():
-        (rule,) = load_profile("p.json").programs[0].phases["main"].calls["ioctl"].arguments
-        return rule.values
+@pytest.mark.parametrize(("name", "arguments"), [("ioctl", "0, 0x7777"), ("prctl", "0x7777")])
+def test_refresh_adds_one_argument_value_and_an_upgrade_keeps_it(name, arguments):
+    """The program itself makes one of these calls, and not the other."""
 
-    build_library("plugin.so", "ioctl(0, 0x7777) * 0")
+    def requests():
+        call = load_profile("p.json").programs[0].phases["main"].calls.get(name)
+        return call.arguments[0].values if call else set()
+
+    build_library("plugin.so", f"{name}({arguments}) * 0")
     work = "((int (*)(void))dlsym(dlopen(v[1], RTLD_NOW), v[2]))"
     host = f"int main(int c, char **v) {{ isatty(%d); return {work}(); }}"
     build("app", host % 0)
@@ -192,6 +204,8 @@ def test_refresh_adds_one_argument_value_and_an_upgrade_keeps_it():
     before, command = requests(), ("--", "./app", os.path.abspath("plugin.so"), "work")
     succeed(SYSLACE, "run", "p.json", "--audit", "--log", "log", *command)
     succeed(SYSLACE, "refresh", "p.json", "--trace", "log")
+    assert requests() == before | {0x7777}
+    succeed(SYSLACE, "refresh", "p.json")
     assert requests() == before | {0x7777}
     build("app", host % 1)
     succeed(SYSLACE, "refresh", "p.json")
