@@ -122,3 +122,8 @@ def test_slow_work_shows_progress_on_a_terminal_only():
         work.communicate("\n", timeout=30)
     assert shown.startswith(b"syslace: slow work (")
     assert os.read(ours, 999).endswith(b"\r\x1b[Ksyslace: warning: meanwhile\r\n")
+
+
+def test_generate_says_that_other_children_than_the_named_are_violations():
+    said = succeed(SYSLACE, "generate", "/usr/bin/env", "--exec", "/usr/bin/true").stderr
+    assert said.count("starting any but the 2 that the profile covers") == 1
