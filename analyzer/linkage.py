@@ -9,7 +9,7 @@ from syslace.analyzer.elf import PT_DYNAMIC, ElfFile
 __all__ = ["Linkage", "Pointer", "Symbol", "static_symbols"]
 
 _DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB = 1, 2, 4, 5, 6
-_DT_RELA, _DT_RELASZ = 7, 8
+_DT_PLTGOT, _DT_RELA, _DT_RELASZ = 3, 7, 8
 _DT_INIT, _DT_FINI, _DT_SONAME, _DT_RPATH, _DT_JMPREL, _DT_BIND_NOW = 12, 13, 14, 15, 23, 24
 _DT_RUNPATH, _DT_FLAGS, _DT_RELRSZ, _DT_RELR = 29, 30, 35, 36
 _DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
@@ -125,6 +125,12 @@ class Linkage:
         for section in filter(None, map(self.elf.section, (".got", ".got.plt"))):
             slots.update(at for at in self.pointers if 0 <= at - section.address < section.size)
         return frozenset(slots)
+
+    @property
+    def got_base(self) -> int:
+        """The address of _GLOBAL_OFFSET_TABLE_, or 0."""
+        section = self.elf.section(".got.plt") or self.elf.section(".got")
+        return self._tags.get(_DT_PLTGOT, section.address if section else 0)
 
     @cached_property
     def copied(self) -> list[Symbol]:

@@ -17,7 +17,7 @@ __all__ = ["cached_sweep", "sweep"]
 class _Layout(ctypes.Structure):
     """`struct layout` of native/sweep.h."""
 
-    _fields_ = (("vectors", Vector * 13), ("numbers", ctypes.c_uint64 * 3))
+    _fields_ = (("vectors", Vector * 13), ("numbers", ctypes.c_uint64 * 4))
 
 
 def cached_sweep(linkage: Linkage) -> Code:
@@ -62,7 +62,8 @@ def _find_blocks(layout: Layout) -> Code:
         addresses(sorted(layout.relocated_code())),
     )
     found = (Vector * len(COMPILED_FIELDS))()
-    LIBRARY.sweep_file(ctypes.byref(_Layout(vectors, (layout.low, *layout.image()))), found)
+    numbers = (layout.low, *layout.image(), 0 if elf.position_dependent else linkage.got_base)
+    LIBRARY.sweep_file(ctypes.byref(_Layout(vectors, numbers)), found)
     fields = [vector.copy(kind) for vector, kind in zip(found, COMPILED_FIELDS, strict=True)]
     for vector in found:
         vector.release()

@@ -47,7 +47,8 @@ def test_musls_standard_streams():
     assert "writev" in allowed(binary)
 
 
-def test_clangs_table_of_offsets_to_records():
+@pytest.mark.parametrize("model", ["small", "medium"])
+def test_clangs_table_of_offsets_to_records(model):
     source = """
         struct driver { int (*run)(int); };
         static int session(int n) { return getsid(0); }
@@ -59,7 +60,7 @@ def test_clangs_table_of_offsets_to_records():
             return 0;
         }
     """
-    build("libown.so", source, *SHARED, compiler="clang")
+    build("libown.so", source, *SHARED, f"-mcmodel={model}", compiler="clang")
     source = "int (**find(int))(int); int main(int argc) { (*find(argc))(0); }"
     assert {"getsid", "getpgid"} <= allowed(build("user", source, "-w", "-L.", "-lown"))
 
@@ -257,6 +258,19 @@ def test_a_labels_address_behind_a_retpoline():
     flags = ("-w", "-mindirect-branch=thunk", "-fcf-protection=none", "-no-pie", "-fno-pie")
     binary = build("user", source, *flags)
     assert "getsid" in run_clean(generate(binary, serving_at="function:serve"), binary)
+
+
+@pytest.mark.parametrize("place", ["thrower", "handler"])
+def test_a_catch_after_the_trigger_returns_to_its_callers(place):
+    source = """
+        #define APART extern "C" __attribute__((noipa))
+        APART void handler() {}
+        APART __attribute__((noreturn)) void thrower() { throw 1; }
+        APART void catcher() { try { thrower(); } catch (int) { handler(); } }
+        int main() { catcher(); return getsid(0) < 0; }
+    """
+    binary = build("user", source, compiler="c++")
+    assert "getsid" in run_clean(generate(binary, serving_at=f"function:{place}"), binary)
 
 
 def test_a_call_of_an_absent_weak_function_does_not_lead_into_the_next():

@@ -38,8 +38,12 @@ EXPORT void graph_add_file(struct graph *graph, const struct code *code)
 		if (code->callees.items[i] >= 0)
 			add_edge(graph, CALLEES, base + i, base + code->callees.items[i]);
 	}
-	for (size_t i = 0; i < code->hidden.count; i += 2)
-		add_edge(graph, HIDDEN, base + code->hidden.items[i], base + code->hidden.items[i + 1]);
+	for (size_t i = 0; i < code->hidden.count; i += 2) {
+		int32_t function = base + code->hidden.items[i], block = base + code->hidden.items[i + 1];
+
+		add_edge(graph, HIDDEN, function, block);
+		add_edge(graph, HIDDEN_IN, block, function);
+	}
 }
 
 /* For a call or jump through the GOT, before it is reached. */
@@ -115,6 +119,9 @@ EXPORT void graph_leading_to(struct graph *graph, const index_vector *blocks, in
 		PUSH(graph->found, block);
 		EACH_EDGE(earlier, PREDECESSORS, block)
 			PUSH(pending, earlier);
+		EACH_EDGE(function, HIDDEN_IN, block)
+			if (NODE(function).state & REACHED)
+				PUSH(pending, function);
 		EACH_EDGE(caller, CALLERS, block)
 			if (through_calls || !is_call(NODE(caller).kind))
 				PUSH(pending, caller);

@@ -4,8 +4,11 @@
 #include "kinds.h"
 #include "vector.h"
 
-/* HIDDEN leads from a function's first block. The last two hold only edges that can be taken. */
-enum relation { SUCCESSORS, CALLEES, HIDDEN, PREDECESSORS, CALLERS, RELATIONS };
+/*
+ * HIDDEN leads from a function's first block, and HIDDEN_IN back to it. PREDECESSORS and CALLERS hold
+ * only edges that can be taken.
+ */
+enum relation { SUCCESSORS, CALLEES, HIDDEN, PREDECESSORS, CALLERS, HIDDEN_IN, RELATIONS };
 
 enum state {
 	REACHED = 1 << 0,

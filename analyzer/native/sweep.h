@@ -22,6 +22,8 @@ struct layout {
 	uint64_t low;
 	/* The addresses that a position-dependent file may hold as plain numbers. */
 	uint64_t image_start, image_end;
+	/* _GLOBAL_OFFSET_TABLE_ of a position-independent file, or 0. */
+	uint64_t got_base;
 };
 
 /* analyzer/code.py describes the fields. */

@@ -112,6 +112,16 @@ static bool is_comparison(const struct instruction *instruction)
 	return opcode == 0x39 || opcode == 0x3b || ((opcode & ~2) == 0x81 && (instruction->reg & 7) == 7);
 }
 
+/*
+ * The medium and large code models add a 64-bit offset to the GOT's address. Only a linker's number
+ * is that long when it would fit in 32 bits.
+ */
+static bool is_got_offset(const struct sweep *sweep, const struct instruction *at)
+{
+	return (at->opcode & ~7) == 0xb8 && at->wide && sweep->layout->got_base && at->immediate &&
+	       (int64_t)at->immediate == (int32_t)at->immediate;
+}
+
 static void note_references(struct sweep *sweep, struct block *block, const struct instruction *at)
 {
 	if (at->ip_relative) {
@@ -123,6 +133,8 @@ static void note_references(struct sweep *sweep, struct block *block, const stru
 	}
 	if (in_image(sweep, at->immediate) && at->immediate)
 		add_reference(sweep, block, at->immediate, 0);
+	else if (is_got_offset(sweep, at))
+		add_reference(sweep, block, sweep->layout->got_base + at->immediate, 0);
 }
 
 /* Whether the code overwrites its return address and returns: mov %reg,(%rsp); ret. */

@@ -56,7 +56,7 @@ _OPTIONS = {
         "-Wl,-z,noseparate-code",
         "-fuse-ld=lld -Wl,-z,retpolineplt",
         "-fuse-ld=lld -Wl,-z,retpolineplt,-z,now",
-        "-fuse-ld=lld -ffunction-sections -Wl,--icf=all,--gc-sections,--no-rosegment",
+        "-fuse-ld=lld -ffunction-sections -Wl,--icf=all,--no-rosegment",
     ],
     "gcc g++": [
         "-flto",
