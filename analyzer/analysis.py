@@ -66,8 +66,11 @@ class Analysis:
         if deep:
             resolve_deeply(self.linked, root, self.sites)
         conditions = Conditions(self._values, self.plugins, self.sites, landings)
+        loader_startup = self._drop_loader_exec()
+        spawns = (site.block for site in self.sites if site.may_make_thread)
+        thread_starts = [later for block in spawns for later in self.linked.successors[block]]
         self.continuation = Continuation(
-            self.reach, landings, conditions, self.entry, self.main, self._drop_loader_exec()
+            self.reach, landings, conditions, self.entry, self.main, loader_startup, thread_starts
         )
         self.whole = Scope(self.reach.blocks, self.reach.indirect_targets)
         self._flow = Flow(self.reach, self.sites, landings)

@@ -30,6 +30,7 @@ class Continuation:
     """Threads, signal handlers and exit handlers all start from a taken address, so all count.
 
     `loader_startup` is the loader's code that has finished by the time the program is entered.
+    `thread_starts` follow a call that makes a thread, which may not have run yet.
     """
 
     def __init__(
@@ -40,10 +41,11 @@ class Continuation:
         entry: int,
         main: int | None,
         loader_startup: set[int],
+        thread_starts: Collection[int],
     ) -> None:
         self._reach, self._linked = reach, reach.linked
         self._landing_points, self._entry = landing_points, entry
-        self._conditions = conditions
+        self._conditions, self._thread_starts = conditions, thread_starts
         targets = reach.indirect_targets
         self._lasting = (reach.taken.keys() | reach.assumed) - loader_startup - {main}
         self._loader_startup = loader_startup
@@ -87,7 +89,7 @@ class Continuation:
 
     @cached_property
     def _always(self) -> bytearray:
-        roots = [*self._unconditional, self._entry]
+        roots = [*self._unconditional, *self._thread_starts, self._entry]
         return self._closure(roots, bytearray(len(self._reach.blocks)))
 
     def _resumed(self, points: set[int]) -> set[int] | None:

@@ -11,6 +11,8 @@ from syslace.policy.syscalls import CONSTRAINABLE, MARKER_NUMBER, NAMES, NUMBERS
 
 __all__ = ["Site", "find_sites"]
 
+_CLONE_THREAD = 0x10000
+
 
 @dataclass
 class Site:
@@ -30,6 +32,11 @@ class Site:
     # The witnesses of the dummy call that marks the end of start-up.
     markers: set[int]
     resolved_by_angr: bool = False
+
+    @property
+    def may_make_thread(self) -> bool:
+        flags = self.arguments.get("clone", ())
+        return "clone3" in self.calls or any(bits is None or bits & _CLONE_THREAD for bits in flags)
 
 
 def find_sites(values: Values) -> list[Site]:

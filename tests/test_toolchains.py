@@ -273,6 +273,22 @@ def test_a_catch_after_the_trigger_returns_to_its_callers(place):
     assert "getsid" in run_clean(generate(binary, serving_at=f"function:{place}"), binary)
 
 
+def test_a_thread_that_was_made_before_the_trigger_may_begin_after_it():
+    source = """
+        void spawn(char *stack);
+        volatile int go, done;
+        __attribute__((noipa)) void serve(void) { go = 1; while (!done) {} }
+        int main() { static char stack[999]; spawn(stack + 992); serve(); }
+    """ + assembly("""
+        .text; spawn: mov %rdi, %rsi; mov $0x10900, %edi; mov $56, %eax; syscall
+        test %eax, %eax; jz 1f; ret
+        1: cmpl $0, go(%rip); je 1b; xor %edi, %edi; mov $124, %eax; syscall
+        movl $1, done(%rip); mov $60, %eax; syscall; ud2
+    """)
+    binary = build("user", source)
+    assert "getsid" in run_clean(generate(binary, serving_at="function:serve"), binary)
+
+
 def test_a_call_of_an_absent_weak_function_does_not_lead_into_the_next():
     source = "void last(void); int main(int argc) { if (argc > 9) last(); }" + assembly("""
         .text; .weak absent
