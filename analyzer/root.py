@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -54,7 +55,7 @@ class Root:
         if environment is None:
             # This machine's environment says nothing about an image.
             names = LOADER_VARIABLES if folder is None else ()
-            environment = ((name, os.environ.get(name, "")) for name in names)
+            environment = ((name, _anchored(name, os.environ.get(name, ""))) for name in names)
         self.environment = {name: value for name, value in sorted(environment) if value}
 
     def resolve(self, path: str) -> str:
@@ -140,6 +141,26 @@ class Root:
     def shared_objects_in(self, folder: str) -> list[str]:
         paths = (f"{folder}/{name}" for name in _shared_object_names(self.on_host(folder)))
         return [path for path in paths if self.is_file(path)]
+
+
+def _anchored(variable: str, value: str) -> str:
+    """With each relative path made absolute, so that it means the same from another folder."""
+    try:
+        here = os.getcwd().rstrip("/")
+    except OSError:
+        return value
+    # The loader has no way to quote these.
+    separators = {"LD_LIBRARY_PATH": "[:;]", "LD_PRELOAD": "[: ]"}.get(variable, ":")
+    if not value or "$" in here or re.search(separators, here):
+        return value
+
+    def absolute(entry: str) -> str:
+        # A library with no slash in its name is searched for.
+        is_path = variable == "LD_LIBRARY_PATH" or "/" in entry
+        is_relative = is_path and not entry.startswith(("/", "$ORIGIN", "${ORIGIN}"))
+        return f"{here}/{entry}" if is_relative else entry
+
+    return ":".join(map(absolute, re.split(separators, value)))
 
 
 def _shared_object_names(host_folder: str) -> list[str]:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import os
+import shlex
 import shutil
 from argparse import Namespace
 from collections.abc import Iterator
@@ -15,11 +16,10 @@ from syslace.pipeline.losses import losses
 from syslace.policy.commands import find_program, image_of
 from syslace.policy.errors import SyslaceError
 from syslace.policy.profile import Profile
-from syslace.policy.profile_file import dump_profile, load_profile, save_profile
+from syslace.policy.profile_file import analyzed_files, dump_profile, load_profile, save_profile
 from syslace.policy.storage import check_apart, check_writable, is_replaced, write_atomically
 
 __all__ = [
-    "analyzed_files",
     "check_output",
     "name_output",
     "sparing_files_read",
@@ -38,11 +38,6 @@ def name_output(arguments: Namespace, suffix: str) -> None:
             raise SyslaceError(f"{arguments.output} exists; name the file to write with -o")
 
 
-def analyzed_files(profile: Profile) -> list[str]:
-    """Where the profile's files lie on this machine."""
-    return [(profile.recipe.root or "") + path for path in profile.files]
-
-
 def check_output(arguments: Namespace, *inputs: str) -> None:
     """Before the work, refuse a file that cannot be written, or must not be."""
     if not arguments.output:
@@ -52,8 +47,9 @@ def check_output(arguments: Namespace, *inputs: str) -> None:
     files = [*inputs, given.get("rules"), *given.get("trace", ()), *given.get("library", ())]
     files += map(find_program, filter(None, programs))
     files += map(image_of, filter(None, map(shutil.which, arguments.command[:1])))
-    # A traced command's script or configuration, as FILE or --option=FILE.
-    files += (name for word in arguments.command[1:] for name in (word, word.partition("=")[2]))
+    # A script or configuration of the traced command or the workload, as FILE or --option=FILE.
+    words = [*arguments.command[1:], *_shell_words(given.get("workload") or "")]
+    files += (name for word in words for name in (word, word.partition("=")[2]))
     check_writable(arguments.output, files)
     # Only the commands that write a profile have --force.
     if "force" in given:
@@ -127,6 +123,14 @@ def _replaced_profile(arguments: Namespace) -> Profile | None:
             f"cannot tell what replacing {path} would lose: {cause}; "
             "pick another file with -o, or replace it with --force"
         ) from None
+
+
+def _shell_words(line: str) -> Iterator[str]:
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    # It is for the shell to complain of an open quote.
+    with contextlib.suppress(ValueError):
+        yield from lexer
 
 
 def _holds_profile(path: str) -> bool:

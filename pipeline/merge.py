@@ -35,7 +35,8 @@ _LOG = logging.getLogger("syslace")
 def merge(profiles: Mapping[str, Profile]) -> Profile:
     """One profile under which every run passes that passed under any of these, by file name."""
     _check_compatible(profiles)
-    inputs = list(profiles.values())
+    # The first gives the result its landmarks, start-up frames and environment, if it has them.
+    inputs = sorted(profiles.values(), key=lambda profile: profile.recipe.environment is None)
     versions: defaultdict[str, list[Program]] = defaultdict(list)
     for profile in inputs:
         for program in profile.programs:

@@ -50,7 +50,10 @@ def rebuild(
         environment=tuple(root.environment.items()),
     )
     earlier = counterparts(profile, root)
-    is_same_environment = profile.recipe.environment in (None, recipe.environment)
+    is_same_environment = profile.recipe.environment == recipe.environment
+    if profile.recipe.environment is None:
+        # A variable may have led to a library that is still there and is no longer found.
+        is_same_environment = not any(root.is_file(d.was) for d in stale.detours if d.was)
     trace = Trace()
     for path, program in earlier.items():
         files = _files_to_load(program, stale, is_same_environment)

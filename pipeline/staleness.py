@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from syslace.analyzer.root import Root
@@ -49,13 +50,29 @@ def staleness(profile: Profile, root: Root) -> Staleness:
 def staleness_if_installed(profile: Profile, folder: str | None = None) -> Staleness | None:
     """None where the program is missing. It is for commands that do not start the program.
 
-    Their environment is not the program's, so a variable that they lack is taken as recorded.
+    Their environment is not the program's, so it only adds to the recorded one.
     """
     recipe = profile.recipe
     if folder is None and recipe.root is not None and not os.path.isdir(recipe.root):
         return None
     root = Root(folder or recipe.root)
-    if not any(map(root.is_file, (recipe.binary, profile.programs[0].path))):
+    # An image that the user names must hold the program, or a wrong path would pass for a check.
+    part = profile if folder is not None else _installed_part(profile, root)
+    environment = dict(recipe.environment or ())
+    for name, value in root.environment.items():
+        environment[name] = ":".join(filter(None, (value, environment.get(name))))
+    return None if part is None else staleness(part, Root(root.folder, environment.items()))
+
+
+def _installed_part(profile: Profile, root: Root) -> Profile | None:
+    """The first program may only be a shell that starts the server, and every machine has one."""
+    first = profile.programs[0]
+    links = {**profile.links, profile.recipe.binary: first.path}
+    linked = {was for link, was in links.items() if root.is_file(link)}
+    here = tuple(p for p in profile.programs if p.path in linked or root.is_file(p.path))
+    has_server = any(p.triggers for p in here) or not any(p.triggers for p in profile.programs)
+    if not (here and here[0] is first and has_server):
         return None
-    environment = dict(recipe.environment or ()) | root.environment
-    return staleness(profile, Root(root.folder, environment.items()))
+    used = {path for p in here for path in (p.path, *p.libraries, *p.plugins)}
+    files = {path: identity for path, identity in profile.files.items() if path in used}
+    return replace(profile, programs=here, files=files)

@@ -42,10 +42,17 @@ from syslace.policy.profile import (
 from syslace.policy.rule_values import RuleFault
 from syslace.policy.rules_form import dump_rules
 from syslace.policy.rules_parser import parse_tables
-from syslace.policy.storage import write_atomically
+from syslace.policy.storage import check_apart, write_atomically
 from syslace.policy.syscalls import ARCHITECTURE, NUMBERS
 
-__all__ = ["MAX_PROFILE_BYTES", "dump_profile", "load_profile", "parse_profile", "save_profile"]
+__all__ = [
+    "MAX_PROFILE_BYTES",
+    "analyzed_files",
+    "dump_profile",
+    "load_profile",
+    "parse_profile",
+    "save_profile",
+]
 
 MAX_PROFILE_BYTES = 64 << 20
 
@@ -75,7 +82,13 @@ class _OneLine(dict[str, Any]):
 
 def save_profile(profile: Profile, path: str | os.PathLike[str]) -> None:
     """Write `profile` to `path`, atomically."""
+    check_apart([os.fspath(path)], analyzed_files(profile))
     write_atomically(path, dump_profile(profile).encode())
+
+
+def analyzed_files(profile: Profile, root: str | None = None) -> list[str]:
+    """Where the profile's files lie on this machine. `root` is its image, if that has moved."""
+    return [(root or profile.recipe.root or "") + path for path in profile.files]
 
 
 def load_profile(path: str | os.PathLike[str]) -> Profile:

@@ -114,6 +114,10 @@ def test_no_output_replaces_a_script_that_analysis_read():
     Path("image/start").write_text("#!/sh\nexec /sh\n")
     words = ["generate", "--root", "image", "/start", "-o", "image/start"]
     assert_refused("image/start", words, "one of the inputs")
+    generate("/sh", "p.json", "--root", "image")
+    os.rename("image", "moved")
+    words = ["export", "p.json", "--format", "oci", "--root", "moved", "-o", "moved/sh"]
+    assert_refused("moved/sh", words, "one of the inputs")
 
 
 def test_what_analysis_finds_by_itself_is_no_loss_unless_the_user_named_it(plain):
@@ -123,9 +127,28 @@ def test_what_analysis_finds_by_itself_is_no_loss_unless_the_user_named_it(plain
     assert losses(named, bare) == [f"the plug-in {found[0]}"]
 
 
-def test_show_and_report_say_that_a_profile_is_stale():
+def test_show_report_and_merge_say_that_a_profile_is_stale():
     shutil.copy(TRUE, "app")
     generate("./app", "p.json")
     shutil.copy("/usr/bin/false", "app")
-    for command in ("show", "report"):
+    for command in ("show", "report", "merge"):
         assert "the profile is stale" in succeed(SYSLACE, command, "p.json").stderr
+
+
+@pytest.mark.parametrize("command", ["learn", "trace"])
+def test_no_output_replaces_a_file_that_the_workload_names(command):
+    words = [command, "-o", "rules", "--workload", "cat <'rules'|wc", "--", TRUE]
+    assert_refused("rules", words, "one of the inputs")
+
+
+def test_a_trace_replaces_no_file_that_the_run_loaded():
+    shutil.copy(TRUE, "child")
+    words = ["trace", "-o", "child", "--", "sh", "-c", "./child; true"]
+    assert_refused("child", words, "one of the inputs")
+
+
+def test_the_api_saves_no_profile_over_an_analyzed_file():
+    shutil.copy(TRUE, "app")
+    with pytest.raises(pipeline.SyslaceError, match="one of the inputs"):
+        pipeline.save_profile(pipeline.generate("./app"), Path("app"))
+    assert Path("app").read_bytes() == Path(TRUE).read_bytes()

@@ -21,7 +21,8 @@ from syslace.analyzer.root import Root
 from syslace.pipeline import generate as generate_here
 from syslace.pipeline import identities, load_profile, save_profile
 from syslace.pipeline.fitting import fit_to_machine
-from syslace.pipeline.staleness import staleness
+from syslace.pipeline.staleness import staleness, staleness_if_installed
+from syslace.policy.profile import Trigger
 from syslace.policy.rules import Deny
 
 HEADERS = (
@@ -118,6 +119,69 @@ def test_an_auditor_or_a_preload_that_has_gone_is_noticed():
     assert "no longer preload" in str(staleness(load_profile("p.json"), Root()))
     # An export's environment is not the service's.
     succeed(SYSLACE, "export", "p.json", "--format", "systemd")
+
+
+@pytest.mark.parametrize("setting", ["LD_LIBRARY_PATH=lib", "LD_PRELOAD=lib/libwork.so"])
+def test_an_export_from_another_folder_is_not_stale(setting):
+    build_user()
+    build_library("lib/libwork.so")
+    build_library("elsewhere/lib/libwork.so", MAKES)
+    succeed("env", setting, SYSLACE, "generate", "app", "-o", "p.json")
+    succeed(SYSLACE, "export", "../p.json", "--format", "systemd", cwd="elsewhere")
+    run = ("run", "../p.json", "--on-stale", "stop", "--", "../app")
+    result = syslace(*run, cwd="elsewhere", env=os.environ | dict([setting.split("=")]))
+    assert_one_line_error(result, "elsewhere/lib/libwork.so", status=FAILED)
+
+
+def test_an_unrelated_search_path_does_not_hide_the_recorded_one(monkeypatch):
+    build_user()
+    build_library("lib/libwork.so")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "lib")
+    profile = generate_here("app")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "unrelated")
+    assert not staleness_if_installed(profile)
+    build_library("unrelated/libwork.so")
+    assert staleness_if_installed(profile)
+
+
+def test_refresh_keeps_a_library_that_an_unrecorded_variable_found():
+    build_user()
+    build_library("lib/libwork.so", MAKES)
+    succeed("env", "LD_LIBRARY_PATH=lib", SYSLACE, "generate", "app", "-o", "p.json")
+    as_version_1("p.json")
+    succeed(SYSLACE, "refresh", "p.json")
+    assert "mkdir" in load_profile("p.json").programs[0].phases["main"].calls
+
+
+def test_export_needs_no_program_behind_a_wrapper():
+    for name in ("wrapper", "app"):
+        build(name, "int main(void) { return 0; }")
+    export = ("export", generate("wrapper", "p.json", "--exec", "./app"), "--format", "oci")
+    os.unlink("app")
+    succeed(SYSLACE, *export)
+    build("wrapper", "int main(void) { return 1; }")
+    assert_one_line_error(syslace(*export), "wrapper has changed")
+    # Without the server, this machine's build of the wrapper says nothing.
+    profile = load_profile("p.json")
+    server = replace(profile.programs[1], triggers=(Trigger("serving", "poll"),))
+    assert staleness_if_installed(replace(profile, programs=(profile.programs[0], server))) is None
+
+
+def test_export_refuses_an_image_that_lacks_the_program():
+    os.mkdir("image")
+    export = ("export", generate("/bin/true", "p.json"), "--format", "oci", "--root", "image")
+    assert_one_line_error(syslace(*export), "stale")
+
+
+def test_a_merge_with_version_1_keeps_what_only_version_2_records():
+    build("app", "int main(void) { access(0, 0); for (;;) poll(0, 0, 1); }")
+    generate("app", "new.json", "--serving-at", "syscall:poll")
+    shutil.copy("new.json", "old.json")
+    as_version_1("old.json")
+    succeed(SYSLACE, "merge", "old.json", "new.json", "-o", "both.json")
+    new, both = load_profile("new.json"), load_profile("both.json")
+    assert both.recipe == new.recipe
+    assert both.programs[0].startup_frames == new.programs[0].startup_frames
 
 
 def test_a_search_path_that_a_wrapper_sets_is_no_change():

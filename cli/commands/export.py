@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 
 from syslace.cli.arguments import UsageError
-from syslace.cli.output import analyzed_files, check_output, write_output
+from syslace.cli.output import check_output, write_output
 from syslace.cli.shared_options import add_moved_root_option
 from syslace.codegen.map_dump import export_maps
 from syslace.codegen.maps import number_files
@@ -17,7 +17,7 @@ from syslace.pipeline.user_rules import apply_rules
 from syslace.policy.errors import SyslaceError
 from syslace.policy.flat import Answer
 from syslace.policy.profile import Profile
-from syslace.policy.profile_file import load_profile
+from syslace.policy.profile_file import analyzed_files, load_profile
 from syslace.policy.rules_file import load_rules
 from syslace.runtime.vdso import vdso_sites
 
@@ -76,7 +76,7 @@ def define(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     _check_usage(arguments)
     profile = load_profile(arguments.profile)
-    check_output(arguments, arguments.profile, *analyzed_files(profile))
+    check_output(arguments, arguments.profile, *analyzed_files(profile, arguments.root))
     if arguments.on_stale == "stop":
         _check_fresh(profile, arguments)
     profile = apply_rules(profile, () if arguments.rules is None else load_rules(arguments.rules))

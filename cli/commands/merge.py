@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from syslace.cli.output import check_output, write_profile
 from syslace.cli.shared_options import add_force_option
+from syslace.cli.stale_warning import warn_if_stale
 from syslace.pipeline.merge import merge
 from syslace.policy.profile_file import load_profile
 
@@ -16,4 +17,5 @@ def execute(arguments: Namespace) -> int:
     check_output(arguments)
     merged = merge({path: load_profile(path) for path in arguments.profiles})
     write_profile(arguments, merged)
+    warn_if_stale(merged)
     return 0

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 from syslace.analyzer.root import Root
 from syslace.cli import difference_view
-from syslace.cli.output import analyzed_files, check_output, write_profile
+from syslace.cli.output import check_output, write_profile
 from syslace.cli.shared_options import (
     add_cache_option,
     add_force_option,
@@ -12,7 +12,7 @@ from syslace.cli.shared_options import (
 )
 from syslace.pipeline.difference import compare
 from syslace.pipeline.refresh import refresh
-from syslace.policy.profile_file import load_profile
+from syslace.policy.profile_file import analyzed_files, load_profile
 
 _LOG = logging.getLogger("syslace")
 

@@ -1,10 +1,10 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
-from syslace.cli.output import analyzed_files, check_output, write_output
+from syslace.cli.output import check_output, write_output
 from syslace.cli.report_page import as_html
 from syslace.cli.stale_warning import warn_if_stale
-from syslace.policy.profile_file import load_profile
+from syslace.policy.profile_file import analyzed_files, load_profile
 from syslace.policy.progress import working_on
 
 _LOG = logging.getLogger("syslace")

@@ -5,7 +5,7 @@ from syslace.cli.output import check_output, name_output
 from syslace.cli.shared_options import add_tracing_options
 from syslace.pipeline.traces import record
 from syslace.policy.errors import first_few
-from syslace.policy.storage import is_replaced
+from syslace.policy.storage import check_apart, is_replaced
 from syslace.policy.trace_file import save_trace
 
 _LOG = logging.getLogger("syslace")
@@ -27,6 +27,7 @@ def execute(arguments: Namespace) -> int:
     trace = record(
         arguments.command, arguments.workload, arguments.tracer, accepted_statuses=accepted
     )
+    check_apart([arguments.output], trace.identities)
     save_trace(trace, arguments.output)
     _LOG.info(
         f"wrote {arguments.output}: {trace.counts.total()} calls of {len(trace.counts)} kinds, "
