@@ -120,7 +120,8 @@ class _Packer:
         """`conduct` is the end of its `struct plan_phase`."""
         program = stage.program
         if stage.is_first:
-            self.programs.append((self.files[program.path], stage.number))
+            # A profile that lists no searches is of version 1, which has no start-up frames either.
+            self.programs.append((self.files[program.path], stage.number, program.searches is None))
         expected = {program.path, *program.libraries}
         code, patches, triggers = len(self.instructions), len(self.patches), len(self.triggers)
         if compiled:

@@ -1,6 +1,7 @@
 """A rule for `serving` holds after an upgrade and in another main loop, or nothing starts."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -119,6 +120,15 @@ def test_a_later_worker_is_bound_and_its_master_is_not(backend, requests):
 
 
 def test_a_pause_in_start_up_is_no_settling(requests):
+    with serving("poll.json", "slow"):
+        requests.write(b"mq")
+    assert notices() == 0
+
+
+def test_nor_is_it_under_a_profile_of_version_1(requests):
+    document = json.loads(Path("poll.json").read_text()) | {"version": 1}
+    Path("poll.json").write_text(json.dumps(document))
+    assert not load_profile("poll.json").programs[0].startup_frames
     with serving("poll.json", "slow"):
         requests.write(b"mq")
     assert notices() == 0

@@ -62,6 +62,8 @@ struct plan_selector {
 struct plan_program {
 	__u32 file;
 	__u32 first_phase;
+	/* Its start-up frames are not known, so any stack may be one of start-up. */
+	__u32 lacks_frames;
 };
 
 /* A stage of codegen/stages.py. One with no instructions gets no filter: the supervisor judges each of its calls. */

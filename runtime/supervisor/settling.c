@@ -182,6 +182,8 @@ static bool is_on_its_way(const struct process *process)
 	bool may_be = leader && process->rest.paused < LAST_PATIENCE && process->rest.requests < 2;
 	__u64 frames = may_be ? startup_frames_of(leader) : 0;
 
+	if (plan.programs.items[phase_of(process)->program].lacks_frames)
+		return may_be && !process->rest.requests;
 	return frames && frames != process->rest.inherited_frames;
 }
 
