@@ -6,7 +6,6 @@ import sys
 from typing import Any
 
 import angr
-import claripy
 
 _MAX_BLOCKS = 400
 _MAX_NUMBERS = 24
@@ -48,7 +47,7 @@ def _forget_variables(state: Any, sections: list[Any]) -> None:
     def on_read(reader: Any) -> None:
         address = reader.solver.eval(reader.inspect.mem_read_address)
         if any(section.contains_addr(address) for section in sections):
-            reader.inspect.mem_read_expr = claripy.BVS(
+            reader.inspect.mem_read_expr = reader.solver.BVS(
                 "variable", len(reader.inspect.mem_read_expr)
             )
 

@@ -86,9 +86,10 @@ class DormantCode:
                 self._barred = {feature: set(self._calls_of(feature)) for feature in _FEATURES}
                 break
         loaders = (module for module in self._linked.modules if module.is_loader)
-        # The loader sets a timer only for LD_PROFILE.
-        timers = [at for m in loaders for at in m.blocks if self._makes(at, ["setitimer"])]
-        for block in set(timers).union(*self._barred.values()):
+        # The loader sets a timer only for LD_PROFILE, and its processors only to list diagnostics.
+        calls = ["setitimer", *(["sched_setaffinity"] * (not self._linked.executable.is_loader))]
+        unasked = [at for m in loaders for at in m.blocks if self._makes(at, calls)]
+        for block in set(unasked).union(*self._barred.values()):
             self._linked.graph.bar(block, True)
 
     def wake(self) -> bool:

@@ -200,7 +200,8 @@ def test_a_functions_own_name_in_a_message_is_no_look_up():
 def test_an_exported_pointer_counts_only_if_something_reads_it():
     build("libuser.so", "extern int (*far)(int); void run(void) { far(0); }", *SHARED)
     source = """
-        int (*near)(int) = getsid, (*unread)(void) = sync, (*far)(int) = getpgid;
+        int (*near)(int) = getsid, (*far)(int) = getpgid;
+        void (*unread)(void) = sync;
         void run(void);
         int main() { near(0); run(); }
     """

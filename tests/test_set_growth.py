@@ -63,7 +63,9 @@ def test_the_benchmark_prints_our_figures_beside_the_peers(tmp_path, network):
     ours = {row["figure"]: row["memcached"] for row in rows if row["tool"] == "syslace"}
     assert "| Whole program, calls | callander, measured | 122 | 43 |" in printed
     assert 40 < ours["serving, calls"] < ours["Whole program, calls"]
-    assert ours["serving can exec"] is False
+    # Newer builds embed Lua, whose library has os.execute.
+    has_lua = b"luaL_openlibs" in Path(server_named("memcached").program).read_bytes()
+    assert ours["serving can exec"] is has_lua
     assert all(ours[figure] > 0 for figure in ours if figure.startswith("Time"))
 
 

@@ -424,8 +424,8 @@ def test_a_number_that_is_packed_into_a_vector(packing, caplog):
 @pytest.mark.parametrize("storage", ["const", "volatile"])
 def test_the_vsyscall_page_adds_its_call_for_the_sake_of_exports(storage):
     source = f"""
-        static long (*{storage} processor)(int *, int *, int) = (void *)0xffffffffff600800;
-        int main() {{ return processor(0, 0, 0); }}
+        static long (*{storage} now)(long *) = (void *)0xffffffffff600400;
+        int main() {{ return !now(0); }}
     """
     calls = generate(build("user", source)).programs[0].phases["main"].calls
-    assert calls["getcpu"].origins == frozenset()
+    assert calls["time"].origins == frozenset()

@@ -48,7 +48,8 @@ def tls(instance: Instance) -> None:
 
 
 def large_parallel_sort(instance: Instance) -> None:
-    settings = ("set work_mem = '64kB'", "set force_parallel_mode = on")
+    free = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
+    settings = ("set work_mem = '64kB'", *(f"set {name} = 0" for name in free))
     query = "select aid from pgbench_accounts order by md5(aid::text) offset 99999"
     expect(_ask(instance.site, *settings, query).isdigit(), True, "the sort")
 

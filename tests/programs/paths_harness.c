@@ -25,8 +25,11 @@ static long bpf_seccomp_read_arg(void *to, __u32 size, __u32 index)
 		return -EINVAL;
 	if (current.args[index] <= UNREADABLE)
 		return current.args[index] ? -EPERM : -EFAULT;
-	memcpy(to, (char *)current.args[index], strnlen((char *)current.args[index], size));
-	return strlen((char *)current.args[index]) + 1;
+	/* Without `volatile`, GCC 14 takes the string to be short, and drops the filter's test of that. */
+	const char *volatile path = (const char *)current.args[index];
+
+	memcpy(to, path, strnlen(path, size));
+	return strlen(path) + 1;
 }
 
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
