@@ -92,7 +92,14 @@ KIND(first) KIND(second) KIND(third) KIND(fourth) KIND(fifth)
 
 APART static int is_worker(void)
 {
-	return !fork() && !prctl(PR_SET_PDEATHSIG, SIGKILL);
+	pid_t master = getpid();
+
+	if (fork())
+		return 0;
+	/* On a busy machine the master may be gone before the request takes effect. */
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != master)
+		_exit(0);
+	return 1;
 }
 
 APART static void announce(void)
