@@ -7,6 +7,7 @@ from syslace.eval.experiments.settings import Settings
 from syslace.eval.harness.network import enter_private_network
 from syslace.eval.harness.server import Server
 from syslace.eval.harness.syslace_cli import LOG_NAME, confined, learn_server, read_log
+from syslace.eval.harness.workdir import Workdir
 from syslace.eval.results.report import Report, Row
 from syslace.policy.profile import SERVING
 
@@ -18,8 +19,9 @@ def run(settings: Settings) -> Report:
     report = Report("Operator scenarios under a traced profile", dict.fromkeys(columns, ""))
     report.notes.append(
         "Each scenario runs with `--audit`, so that one denial does not hide the next. A step is "
-        "broken if it makes a call that is outside its phase's set. "
-        "Origins and order are not counted."
+        "broken if the server makes a call outside its phase's set during it, which may be work "
+        "that an earlier step left. Calls that the check for an answer after each step is denied "
+        "anyway break no step. Origins and order are not counted."
     )
     with tempfile.TemporaryDirectory() as folder:
         settings.add_rows(report, lambda server: [_measure(server, Path(folder, "profile.json"))])
@@ -29,23 +31,28 @@ def run(settings: Settings) -> Report:
 def _measure(server: Server, path: Path) -> Row:
     learned = learn_server(server, path, "--mode", "traced")
     enter_private_network()
-    broken, denied, read = [], set[str](), 0
+    broken = []
     with (
         server.prepared() as (workdir, command),
         confined(server, workdir, command, learned.path, "--audit") as instance,
     ):
+        server.wait_for_answer(instance)
+        denied = _denied_calls(workdir)
+        of_the_check = set(denied)
         for step in server.steps:
             step(instance)
-            entries = read_log(workdir / LOG_NAME)
-            if calls := {entry["syscall"] for entry in entries[read:] if entry["rule"] == "set"}:
+            earlier, denied = len(denied), _denied_calls(workdir)
+            if not of_the_check.issuperset(denied[earlier:]):
                 broken.append(step.__name__.replace("_", " "))
-                denied |= calls
-            read = len(entries)
     return {
         "server": server.name,
         "serving": len(learned.program.phases[SERVING].calls),
         "steps": len(server.steps),
         "broken": len(broken),
         "broken_steps": broken,
-        "denied_calls": sorted(denied),
+        "denied_calls": sorted(set(denied)),
     }
+
+
+def _denied_calls(workdir: Workdir) -> list[str]:
+    return [entry["syscall"] for entry in read_log(workdir / LOG_NAME) if entry["rule"] == "set"]
