@@ -47,6 +47,7 @@ _NOTES = (
     f"Each figure counts the bugs, of kernelCTF's {BUGS}, whose way in is closed for every value "
     "of the arguments and from every instruction. The bugs' grouping by way in is model-labelled. "
     "`run` is for `serving`, and `run at worst` for the phase that closes the least. "
+    "`oci` also refuses whatever Docker's default does, so it can close more than `run`. "
     "`static oci` is the export of a profile that was made with no trace.",
     "The bugs are those of 2023 to 2025 with metadata in Google's kernelCTF programme "
     "(https://github.com/google/security-research, commit 51f6c632).",
