@@ -63,8 +63,7 @@ def define(parser: ArgumentParser) -> None:
         "--duration",
         metavar="TIME",
         type=_whole_seconds,
-        default=1,
-        help="how long each mechanism is loaded in a round; default: 1s",
+        help="how long each mechanism is loaded in a round; default: 1s, and 3s under memtier",
     )
     option("--quick", action="store_true", help="fewer and shorter runs")
     option(
@@ -93,7 +92,7 @@ def execute(arguments: Namespace) -> int:
         *(servers, output, arguments.quick, arguments.profile, guest, compilers, ways),
         mechanisms=tuple(dict.fromkeys(arguments.mechanism or ())),
         asked_rounds=arguments.rounds,
-        seconds=arguments.duration,
+        seconds=arguments.duration or (1 if arguments.quick else None),
     )
     return int(not evaluate(arguments.experiment, settings, arguments.rebuild, _print))
 

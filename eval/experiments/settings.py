@@ -40,8 +40,8 @@ class Settings:
     # For `servers`. None stands for all.
     mechanisms: tuple[str, ...] = ()
     asked_rounds: int | None = None
-    # How long each server is loaded in a round.
-    seconds: int = 1
+    # How long each server is loaded in a round. None stands for each load's own time.
+    seconds: int | None = None
     # For `oracle`: take only the sample, as `quick` does.
     sample: bool = False
 

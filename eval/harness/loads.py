@@ -54,6 +54,8 @@ class Load(NamedTuple):
     saturates: bool = True
     # How many threads it starts as its clock begins, beside the first.
     threads: int = 0
+    # How long it loads each server in a round, unless the user says.
+    seconds: int = 1
     # For a tool that no package holds.
     version: Callable[[], str] | None = None
 
@@ -126,7 +128,9 @@ def memtier(protocol: str, port: int, fallback: Load) -> Load:
         said = subprocess.run([tool[0], "--version"], capture_output=True, errors="replace")
         return " ".join(said.stdout.split()[1:2]).removeprefix("v=")
 
-    return Load(tool[0], None, command, parse, counted, fallback, threads=10, version=version)
+    load = Load(tool[0], None, command, parse, counted, fallback, version=version)
+    # A second holds too few turns of each thread to even out.
+    return load._replace(threads=10, seconds=3)
 
 
 def redis_benchmark(port: int) -> Load:
@@ -196,7 +200,9 @@ def dnsperf(queries_file: str) -> Load:
     tool = ["dnsperf", "-s", _HOST, "-d", queries_file]
 
     def command(seconds: int) -> list[str]:
-        return [*tool, "-c", "4", "-q", "40", "-l", str(seconds)]
+        # One socket. SO_REUSEPORT would share several out among a server's threads by their random
+        # ports, and the shares decide its speed.
+        return [*tool, "-c", "1", "-q", "40", "-l", str(seconds)]
 
     def counted(requests: int, clients: int) -> list[str]:
         return [*tool, "-q", str(clients), "-n", str(requests // QUERIES_IN_FILE)]

@@ -27,8 +27,8 @@ from syslace.tracer.record.procfs import threads_of
 __all__ = ["Target", "load_in_turns"]
 
 _SLICE = 0.02
-# More than the scheduler gives a thread at a time. In a shorter turn, some would never get to run.
-_FOR_EACH_THREAD = 0.006
+# A tool's threads share its turn, so that grows with them. But a long turn lets drift in again.
+_FOR_EACH_THREAD = 0.001
 # A tool that is still there this long after its time is taken to hang.
 _OVERTIME = 120
 _OUTPUT = "load.out"

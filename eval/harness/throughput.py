@@ -47,7 +47,11 @@ def measure_rounds(
 
 
 def measure_side_by_side(
-    server: Server, starts: Mapping[str, Start], loads: Sequence[Load], seconds: int, round_: int
+    server: Server,
+    starts: Mapping[str, Start],
+    loads: Sequence[Load],
+    seconds: int | None,
+    round_: int,
 ) -> list[Row]:
     """A sample for each variant and load, after the server's short benchmark as a warm-up."""
     targets = {}
@@ -59,7 +63,10 @@ def measure_side_by_side(
             with pinned(LOAD):
                 server.load(targets[variant].instance)
         with pinned(LOAD):
-            samples = [load_in_turns(list(targets.values()), load, seconds) for load in loads]
+            samples = [
+                load_in_turns(list(targets.values()), load, seconds or load.seconds)
+                for load in loads
+            ]
         for instance, enter in targets.values():
             enter()
             server.wait_for_answer(instance)

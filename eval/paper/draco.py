@@ -97,7 +97,7 @@ def _compile_filters(server: Server, load: Load, folder: Path) -> Row:
 
 
 @contextlib.contextmanager
-def _prepared(seconds: int, server: Server, loads: Sequence[Load]) -> Iterator[Measure]:
+def _prepared(seconds: int | None, server: Server, loads: Sequence[Load]) -> Iterator[Measure]:
     def measure(round_: int) -> list[Row]:
         starts = {variant: partial(_start, subjects[variant], variant) for variant in subjects}
         samples = measure_side_by_side(server, starts, loads, seconds, round_)

@@ -30,6 +30,9 @@ __all__ = ["MECHANISMS", "check_samples", "run", "tabulate"]
 
 MECHANISMS = (*BASELINES[1:], SECCOMP, EBPF)
 _BESIDE_EBPF = f"{NONE}, beside {EBPF}"
+# Two starts of one server differ by a percent or two, which only more rounds even out. With a
+# multiple of six, each of the six variants that run together has each place equally often.
+_ROUNDS = 18
 _NOTES = (
     comparisons.NOTE,
     "While `ebpf` runs, every process pays for its tracepoint, and so do its baseline and the load "
@@ -51,10 +54,11 @@ def run(settings: Settings) -> Report:
     # The tracepoint would slow all the others, so `ebpf` runs apart.
     groups = [[NONE, AGAIN, *(name for name in chosen if name != EBPF)]]
     groups += [[_BESIDE_EBPF, EBPF]] * (EBPF in chosen)
-    with settings.journal("servers", len(servers) * settings.rounds()) as journal:
+    rounds = settings.rounds(_ROUNDS)
+    with settings.journal("servers", len(servers) * rounds) as journal:
         for server in servers:
             prepared = _prepared(settings, server, usable_loads(server, report), groups)
-            measure_rounds(server, settings.rounds(), journal, report, prepared)
+            measure_rounds(server, rounds, journal, report, prepared)
     return report
 
 
@@ -95,7 +99,8 @@ def check_samples(samples: Sequence[Row]) -> None:
 def tabulate(report: Report) -> None:
     is_apart = any(sample["variant"] == _BESIDE_EBPF for sample in report.samples)
     pairs = [Pair(name, NONE) for name in MECHANISMS if name != EBPF]
-    pairs += [Pair(EBPF, _BESIDE_EBPF if is_apart else NONE, is_apart), Pair(SECCOMP, STACKED)]
+    pairs += [Pair(SECCOMP, STACKED), Pair(_BESIDE_EBPF, "")]
+    pairs.append(Pair(EBPF, _BESIDE_EBPF if is_apart else NONE, is_apart))
     rows = comparisons.compared(report.samples, NONE, pairs)
     report.columns, report.rows, report.notes = comparisons.COLUMNS, list(rows), list(_NOTES)
     panels = {"Throughput, relative to no filter": "throughput_ratio"}

@@ -103,7 +103,9 @@ def _load(table: dict[str, Any], path: Path) -> Load:
     if known and not table.keys() & {"throughput", "latency"}:
         # memtier's default is 4.
         count = (int(threads[1]) if threads else 4) if known.threads else 0
-        return Load(tool, package_of(tool), command, known.parse, threads=count)
+        return Load(
+            tool, package_of(tool), command, known.parse, threads=count, seconds=known.seconds
+        )
     require("throughput" in table, f"give 'throughput', a pattern to find in the output of {first}")
     patterns = [_pattern(table, key) if key in table else None for key in ("throughput", "latency")]
     return Load(tool, package_of(tool), command, partial(_parse, patterns))
