@@ -83,12 +83,12 @@ def test_each_pattern_happens_without_its_rule_only(results):
 def test_every_mechanism_is_timed(results):
     micro, servers = rows_of("micro", results), rows_of("servers", results)
     assert [row["paper_cycles"] is None for row in micro] == [False] * 6 + [True] * 2
-    variants = ["no filter", "A/A", "stacked cBPF", "notifier", "hybrid", "seccomp", "ebpf"]
-    variants += ["seccomp"]
+    variants = ["no filter", "A/A", "stacked cBPF", "notifier", "hybrid", "seccomp", "seccomp"]
+    variants += ["no filter, beside ebpf", "ebpf"]
     assert [(row["variant"], row["tool"], row["runs"]) for row in servers] == [
         (variant, "ab", 2) for variant in variants
     ]
-    assert all(len(row["throughput_ratio"]) == 3 for row in servers[1:])
+    assert [len(row["throughput_ratio"]) for row in servers if row["against"]] == [3] * 7
     assert 0 < rows_of("draco", results)[-1]["hit_rate"] <= 1
     conditions = {row["condition"] for row in rows_of("hooks", results)}
     assert conditions >= {"before", "beside ebpf", "after it is gone"}
@@ -158,6 +158,13 @@ def test_a_traced_profile_breaks_a_background_save(tmp_path, network):
     (row,) = evaluate("traced", tmp_path, "--server", "redis")
     assert "background save" in row["broken_steps"]
     assert row["broken"] <= row["steps"]
+
+
+def test_the_check_after_a_step_does_not_break_it(tmp_path, network):
+    (row,) = evaluate("traced", tmp_path, "--server", "nginx")
+    # The check's client keeps its connection, for which nginx sets an option. ab's does not.
+    assert "setsockopt" in row["denied_calls"]
+    assert {"tls", "pause and continue", "load"} & set(row["broken_steps"]) == {"tls"}
 
 
 def test_the_tracers_are_measured(tmp_path):

@@ -75,10 +75,11 @@ def test_other_output_is_a_failure(load, output):
         load.parse(output)
 
 
-def test_a_ratios_interval_holds_the_truth_nineteen_times_in_twenty():
+@pytest.mark.parametrize("rounds", [3, 10, 18])
+def test_a_ratios_interval_holds_the_truth_nineteen_times_in_twenty(rounds):
     noise, hits = random.Random(1), 0
     for _ in range(2000):
-        drift = [math.exp(noise.gauss(0, 1)) for _ in range(10)]
+        drift = [math.exp(noise.gauss(0, 1)) for _ in range(rounds)]
         values = {
             round_: 0.9 * d * math.exp(noise.gauss(0, 0.05)) for round_, d in enumerate(drift)
         }

@@ -109,7 +109,9 @@ def test_a_time_counts_with_its_whole_interval_and_the_papers_tool(ratio, contro
 def test_the_published_results_are_whole_and_give_the_published_verdicts():
     stored = published()
     assert not [failure for report in stored.values() for failure in report.failures]
-    assert judge_claims(stored).as_markdown() == (ARTIFACTS / "claims.md").read_text()
+    claims = judge_claims(stored).as_markdown()
+    assert claims == (ARTIFACTS / "claims.md").read_text()
+    assert "Warning" not in claims
 
 
 def test_results_from_several_commits_are_warned_of(caplog):
