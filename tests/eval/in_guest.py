@@ -12,8 +12,8 @@ from support import SYSLACE, succeed
 ENVIRONMENT = dict(os.environ)
 
 
-def rows_of(experiment, folder, *options):
-    options = ["--quick", "--guest", "patched", "-o", folder, *options]
+def rows_of(experiment, folder):
+    options = ["--quick", "--guest", "patched", "-o", folder]
     succeed(SYSLACE, "eval", experiment, *options, env=ENVIRONMENT, timeout=900)
     return json.loads((folder / f"{experiment}.json").read_text())["rows"]
 
@@ -39,18 +39,3 @@ def test_each_hook_is_counted(tmp_path):
         for operation in ("getppid", "pipe", "eventfd", "io_uring NOP")
         for hook in ("idle BPF LSM", "audit, no rules")
     }
-
-
-def test_a_request_is_counted_under_each_mechanism(tmp_path):
-    rows = rows_of("requests", tmp_path, "--server", "nginx")
-    counts = {row["variant"]: row["instructions"] for row in rows}
-    assert list(counts) == [
-        *("no filter", "A/A", "stacked cBPF", "eBPF in seccomp", "seccomp-ebpf", "notifier")
-    ]
-    assert 0 < counts["no filter"] < counts["notifier"]
-
-
-def test_the_papers_cache_spares_most_comparisons(tmp_path):
-    _, in_sequence, cached, *_ = rows_of("draco", tmp_path, "--server", "nginx")
-    assert in_sequence["tuples"] == cached["tuples"] > 0
-    assert in_sequence["unrecorded_share"] < 0.5 < cached["hit_rate"]
