@@ -85,15 +85,17 @@ _UNTIMED = {
     "series": ("what the kernel series costs a process with no filter", series.run),
 }
 _TIMED = {
-    "tightness": ("calls allowed and the time to find them, beside the peers", tightness.run),
-    "cost": ("what a policy adds to getppid in each phase, and to starting", cost.run),
-    "threads": ("what a thread costs, with and without --release", threads.run),
-    "scale": ("the supervisor's CPU at ten times the tasks or mappings", scale.run),
-    "tracers": ("each tracer's slowdown, and its memory at ten times the length", tracers.run),
-    "images": ("what reading an image takes, and at ten times its size", images.run),
+    "tightness": Experiment("calls allowed and the time to find them, beside peers", tightness.run),
+    "cost": Experiment("what a policy adds to getppid, and to starting", cost.run, cost),
+    "threads": Experiment("what a thread costs, with and without --release", threads.run),
+    "scale": Experiment("the supervisor's CPU at ten times the tasks or mappings", scale.run),
+    "tracers": Experiment("each tracer's slowdown, and its memory at two lengths", tracers.run),
+    "images": Experiment("what reading an image takes, and at ten times its size", images.run),
 }
-EXPERIMENTS = OF_THE_PAPER | {
-    name: Experiment(*entry, is_timed=name in _TIMED) for name, entry in (_UNTIMED | _TIMED).items()
+EXPERIMENTS = {
+    **OF_THE_PAPER,
+    **{name: Experiment(*entry) for name, entry in _UNTIMED.items()},
+    **{name: experiment._replace(is_timed=True) for name, experiment in _TIMED.items()},
 }
 
 

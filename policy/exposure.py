@@ -23,6 +23,7 @@ __all__ = [
     "risk_state",
     "risk_states",
     "seen_uses",
+    "unclosed_risks",
 ]
 
 _MAX_PIECES = 1000
@@ -39,6 +40,11 @@ class State(StrEnum):
 def risk_states(phase: Phase, rules: Rules) -> dict[str, State]:
     """The state of each risk. `rules` are those that hold in the phase."""
     return {name: risk_state(phase, rules, risk) for name, risk in RISKS.items()}
+
+
+def unclosed_risks(phase: Phase) -> list[str]:
+    """The names of the risks that the phase has before any rule."""
+    return [name for name, state in risk_states(phase, ()).items() if state != State.CLOSED]
 
 
 def risk_state(phase: Phase, rules: Rules, risk: Risk) -> State:

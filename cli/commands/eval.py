@@ -92,7 +92,7 @@ def execute(arguments: Namespace) -> int:
         *(servers, output, arguments.quick, arguments.profile, guest, compilers, ways),
         mechanisms=tuple(dict.fromkeys(arguments.mechanism or ())),
         asked_rounds=arguments.rounds,
-        seconds=arguments.duration or (1 if arguments.quick else None),
+        asked_seconds=arguments.duration,
     )
     return int(not evaluate(arguments.experiment, settings, arguments.rebuild, _print))
 

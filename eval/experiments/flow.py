@@ -10,7 +10,7 @@ from syslace.eval.harness.server import Server
 from syslace.eval.harness.syslace_cli import (
     LOG_NAME,
     SYSLACE,
-    read_log,
+    logged_violations,
     server_program,
     trace_server,
 )
@@ -82,8 +82,7 @@ def _violations(server: Server, profile: Path) -> set[str]:
             failures.add(str(failure))
         return {
             f"{entry['rule']} in {entry['phase']}: {entry.get('previous')} then {entry['syscall']}"
-            for entry in read_log(workdir / LOG_NAME)
-            if entry["rule"] not in ("unseen", "refusal")
+            for entry in logged_violations(workdir)
         } or failures
 
 

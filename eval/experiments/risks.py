@@ -15,7 +15,6 @@ from syslace.eval.harness.syslace_cli import SYSLACE, learn_server, server_progr
 from syslace.eval.harness.workdir import Workdir
 from syslace.eval.reach.classic_filter import passing
 from syslace.eval.reach.defaults import DEFAULTS, risks_left, ways_left
-from syslace.eval.reach.steps import open_risks
 from syslace.eval.reach.supervised import Plan
 from syslace.eval.reach.ways_in import (
     BUGS,
@@ -30,6 +29,7 @@ from syslace.eval.results.report import Report, Row
 from syslace.eval.subjects.libseccomp import compile_oci
 from syslace.policy.arch import Architecture, host_architecture
 from syslace.policy.arguments import seen_predicates
+from syslace.policy.exposure import unclosed_risks
 from syslace.policy.files.profile_file import load_profile
 from syslace.policy.predicates import contains
 from syslace.policy.profile import SERVING, Phase
@@ -113,7 +113,7 @@ def _measure(server: Server, workdir: Workdir) -> Iterator[Row]:
             ],
             **{name: out_of_reach(each) for name, each in exported.items()},
             "open_in_serving": ways[serving],
-            **_risks(open_risks(phase)),
+            **_risks(unclosed_risks(phase)),
             **{f"open_in_{name}": each for name, each in exported.items()},
             "serving_can": [
                 name for name in POWERS if gets_through(stages[serving], POWERS[name], architecture)

@@ -40,13 +40,17 @@ class Settings:
     # For `servers`. None stands for all.
     mechanisms: tuple[str, ...] = ()
     asked_rounds: int | None = None
-    # How long each server is loaded in a round. None stands for each load's own time.
-    seconds: int | None = None
+    asked_seconds: int | None = None
     # For `oracle`: take only the sample, as `quick` does.
     sample: bool = False
 
     def rounds(self, usual: int = ROUNDS, quick: int = 2) -> int:
         return self.asked_rounds or (quick if self.quick else usual)
+
+    @property
+    def seconds(self) -> int | None:
+        """How long each server is loaded in a round. None stands for each load's own time."""
+        return self.asked_seconds or (1 if self.quick else None)
 
     def servers(self, report: Report, usual: tuple[str, ...] = tuple(SERVERS)) -> list[Server]:
         """The chosen servers that are installed. The others are noted in `report` as skipped."""

@@ -1,6 +1,5 @@
 """What it costs to create and join a thread while serving, with and without `--release`."""
 
-import os
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +7,9 @@ from statistics import median
 
 from syslace.eval.experiments.settings import Settings
 from syslace.eval.harness.compiled import build_program
+from syslace.eval.harness.cores import SERVER, pinned
 from syslace.eval.harness.syslace_cli import SYSLACE
+from syslace.eval.results.ratios import paired_ratio, rotated
 from syslace.eval.results.report import Report
 from syslace.eval.subjects.timed_call import time_call
 from syslace.runtime.options import SECCOMP
@@ -24,9 +25,10 @@ def run(settings: Settings) -> Report:
     rounds = settings.rounds(15)
     report.notes.append(
         f"Each of {rounds} rounds starts every way in turn on one core, and takes its fastest "
-        "batch of 100 threads. The table has the medians of the rounds."
+        "batch of 100 threads. A time is the median of the rounds. A ratio is the geometric mean "
+        "of those within a round, with its 95% interval."
     )
-    samples = defaultdict(list)
+    samples: dict[str, dict[int, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as folder:
         binary, profile = build_program("threads", Path(folder), "--serving-at", "function:serve")
         start = [*SYSLACE, "exec", str(profile), f"--backend={SECCOMP}"]
@@ -35,19 +37,13 @@ def run(settings: Settings) -> Report:
             "exec": [*start, "--"],
             "exec --release": [*start, "--release", "--"],
         }
-        for _ in range(rounds):
-            for way, prefix in prefixes.items():
-                samples[way].append(
-                    time_call([*prefix, str(binary)], _keep_to_one_core).nanoseconds
-                )
-    for way, times in samples.items():
-        ratio = median(times) / median(samples[_BARE])
-        report.rows.append(
-            {"way": way, "microseconds": median(times) / 1e3, "to_unconfined": ratio}
-        )
+        # Waking another core takes longer than all the rest, and would hide it.
+        with pinned(SERVER[:1]):
+            for round_ in range(rounds):
+                for way in rotated(list(prefixes), round_):
+                    samples[way][round_] = time_call([*prefixes[way], str(binary)]).nanoseconds
+    for way in prefixes:
+        ratio = paired_ratio(samples[way], samples[_BARE]) if way != _BARE else None
+        microseconds = median(samples[way].values()) / 1e3
+        report.rows.append({"way": way, "microseconds": microseconds, "to_unconfined": ratio})
     return report
-
-
-def _keep_to_one_core() -> None:
-    """Waking another core takes longer than all the rest, and would hide it."""
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

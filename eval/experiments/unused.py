@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from syslace.eval.experiments.settings import Settings
 from syslace.eval.harness.server import Server
 from syslace.eval.harness.syslace_cli import SYSLACE, server_program, trace_server
-from syslace.eval.reach.steps import calls_opening, open_risks
+from syslace.eval.reach.steps import calls_opening
 from syslace.eval.results.report import Report, Row
+from syslace.policy.exposure import unclosed_risks
 from syslace.policy.files.profile_file import load_profile
 from syslace.policy.profile import SERVING, Program
 
@@ -38,7 +39,7 @@ def _measure(server: Server) -> Iterator[Row]:
 
         def compare(title: str, unused: Sequence[str]) -> dict[str, object]:
             before, after = whole.phases[SERVING], generate(unused).phases[SERVING]
-            closed = [risk for risk in open_risks(before) if not calls_opening(after, risk)]
+            closed = [risk for risk in unclosed_risks(before) if not calls_opening(after, risk)]
             sizes = {"serving": len(before.calls), "serving_without": len(after.calls)}
             return {"server": server.name, "unused": title, **sizes, "risks_closed": closed}
 

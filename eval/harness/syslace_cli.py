@@ -32,6 +32,7 @@ __all__ = [
     "confined",
     "enforced",
     "learn_server",
+    "logged_violations",
     "read_log",
     "server_program",
     "trace_server",
@@ -132,9 +133,12 @@ def under_filter(program: Path) -> list[str]:
 
 def check_log(workdir: Workdir) -> None:
     """Raise Failure if a violation was logged."""
-    for entry in read_log(workdir / LOG_NAME):
-        if entry["rule"] not in ("unseen", "refusal"):
-            raise Failure(f"violation: {entry}")
+    if violations := logged_violations(workdir):
+        raise Failure(f"violation: {violations[0]}")
+
+
+def logged_violations(workdir: Workdir) -> list[dict[str, Any]]:
+    return [e for e in read_log(workdir / LOG_NAME) if e["rule"] not in ("unseen", "refusal")]
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:

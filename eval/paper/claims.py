@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from syslace.eval.paper import verdicts
-from syslace.eval.paper.draco import CACHED, IN_SEQUENCE
 from syslace.eval.paper.verdicts import Missing, Verdict, cell, over_cases, select, span
 from syslace.eval.results.comparisons import AGAIN
 from syslace.eval.results.provenance import UNCOMMITTED
@@ -14,6 +13,7 @@ from syslace.eval.results.ratios import EQUIVALENT, MARGIN, Ratio, by_round, pai
 from syslace.eval.results.report import WHOLE, Report, Row
 from syslace.eval.servers.catalog import PAPER_SERVERS, WEB_SERVERS
 from syslace.eval.subjects.deny_list import BITMAP, IN_SECCOMP, LIST, NOTIFIER, TREE
+from syslace.eval.subjects.recorded_tuples import CACHED, IN_SEQUENCE
 from syslace.runtime.options import SECCOMP_EBPF
 
 __all__ = ["judge_claims"]
@@ -23,10 +23,10 @@ _PAPER_TOOLS = ("ab", "memtier_benchmark", "dnseval")
 _NOTE = (
     "A claim about several servers is `reproduced` only if it holds for each, and `partly` if it "
     "holds for some. A time counts only if its whole 95% interval lies on one side, and a "
-    "server's only if its A/A row is equivalent. It is `not reproduced` only if it fails for all. "
-    "`mechanism shown` means that a harmless program with "
-    "the same calls is stopped: no vulnerable kernel and no exploit was run. `in instructions` "
-    "means counts in an emulator, where the paper has times."
+    "server's only if its A/A row is equivalent. It is `not reproduced` if it holds for none and "
+    "fails for most. `mechanism shown` means that a harmless program with the same calls is "
+    "stopped: no vulnerable kernel and no exploit was run. `in instructions` means counts in an "
+    "emulator, where the paper has times."
 )
 
 # By experiment. An experiment that has not run has no rows.

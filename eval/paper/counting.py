@@ -25,7 +25,7 @@ from syslace.eval.results.report import Report, Row
 from syslace.eval.servers.catalog import SERVERS
 from syslace.eval.subjects.baselines import Baselines
 from syslace.eval.subjects.mechanisms import NONE, Subject
-from syslace.eval.subjects.recorded_tuples import read_counts
+from syslace.eval.subjects.recorded_tuples import CACHED, IN_SEQUENCE, read_counts
 from syslace.runtime.options import SECCOMP_EBPF
 
 __all__ = ["PROFILE", "REQUESTS", "count_servers", "filter_of"]
@@ -99,8 +99,7 @@ def _count(server: Server, folder: Path, clients: int, variants: Sequence[str]) 
                     words = (*_FIRST, *load.counted(requests, clients))
                     load.read(workdir.tool(*words, with_errors=True))
                     marks.append(instance.processor_seconds())
-                has_counts = filter_of(variant, folder).with_suffix(".h").exists()
-                counts = read_counts()._asdict() if has_counts else {}
+                counts = read_counts()._asdict() if variant in (IN_SEQUENCE, CACHED) else {}
             extra = (marks[2] - marks[1]) - (marks[1] - marks[0])
             instructions = round(extra * 1e9 / (2 * REQUESTS))
             yield {"tool": load.name, "variant": variant, "instructions": instructions, **counts}

@@ -36,14 +36,19 @@ from syslace.eval.results.report import Report, Row
 from syslace.eval.results.samples import check_counts, check_labels, check_measurements
 from syslace.eval.servers.catalog import WEB_SERVERS
 from syslace.eval.subjects.mechanisms import NONE, Subject
-from syslace.eval.subjects.recorded_tuples import STRACE, compile_tuples, recorded_tuples
+from syslace.eval.subjects.recorded_tuples import (
+    CACHED,
+    IN_SEQUENCE,
+    STRACE,
+    compile_tuples,
+    recorded_tuples,
+)
 from syslace.policy.files.document import require
 from syslace.runtime.options import EBPF
 
-__all__ = ["CACHED", "IN_SEQUENCE", "check_samples", "run", "tabulate"]
+__all__ = ["check_samples", "run", "tabulate"]
 
 _WITHOUT, _WITH = "no cache", "cache"
-IN_SEQUENCE, CACHED = "tuples in sequence", "tuples behind a cache"
 # The paper's, on which the number of descriptors depends, and so that of tuples.
 _CLIENTS = 40
 _ROUNDS = 6

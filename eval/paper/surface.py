@@ -9,7 +9,7 @@ from pathlib import Path
 from syslace.eval.experiments.settings import Settings
 from syslace.eval.harness.server import Server
 from syslace.eval.harness.syslace_cli import SYSLACE, server_program, trace_server
-from syslace.eval.reach.steps import open_risks, steps_after_socket
+from syslace.eval.reach.steps import steps_after_socket
 from syslace.eval.results.failure import Failure
 from syslace.eval.results.plots import Series, grouped_bars
 from syslace.eval.results.report import Report, Row
@@ -18,6 +18,7 @@ from syslace.eval.results.samples import (
     check_labels,
     check_shares,
 )
+from syslace.policy.exposure import unclosed_risks
 from syslace.policy.files.profile_file import load_profile, save_profile
 from syslace.policy.metrics import StartupReduction, density, origins_per_call, startup_reduction
 from syslace.policy.profile import INIT, MASTER, SERVING, Phase, Program
@@ -150,7 +151,7 @@ def _row(server: Server, mode: str, program: Program) -> Row:
 
 def _open_risks(phase: Phase) -> list[str]:
     """Those that are left under `--strict-init`."""
-    return open_risks(replace(phase, unseen={}))
+    return unclosed_risks(replace(phase, unseen={}))
 
 
 def _plot(rows: Sequence[Row]) -> bytes:

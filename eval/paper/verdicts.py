@@ -57,12 +57,15 @@ def span(values: Iterable[float], form: str = ".0%") -> str:
 
 
 def over_cases(holds: Mapping[str, bool | None], cases: Iterable[str]) -> Verdict:
-    """The verdict on a claim about all the cases. One that `holds` lacks is undecided."""
+    """The verdict on a claim about all the cases. One that `holds` lacks is undecided.
+
+    A few undecided cases do not save a claim that holds for none and fails for most.
+    """
     titles = {True: "It holds for", False: "It fails for", None: "It is undecided for"}
     groups = {value: [case for case in cases if holds.get(case) == value] for value in titles}
     if groups[True]:
         word = PARTLY if groups[False] or groups[None] else REPRODUCED
     else:
-        word = INCONCLUSIVE if groups[None] else NOT_REPRODUCED
+        word = NOT_REPRODUCED if len(groups[False]) > len(groups[None]) else INCONCLUSIVE
     sentences = (f"{titles[value]} {', '.join(names)}." for value, names in groups.items() if names)
     return Verdict(word, " ".join(sentences))

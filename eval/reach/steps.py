@@ -1,19 +1,15 @@
 """Which steps towards a risk a phase's matrix allows."""
 
-from syslace.policy.exposure import State, openings, risk_states
+from syslace.policy.exposure import openings
 from syslace.policy.profile import Phase
 from syslace.policy.risks import RISKS
 
-__all__ = ["calls_opening", "open_risks", "steps_after_socket"]
+__all__ = ["calls_opening", "steps_after_socket"]
 
 
 def calls_opening(phase: Phase, risk: str) -> set[str]:
     """The phase's calls that pass with some arguments of that risk."""
     return {call for call, _ in openings(phase, (), RISKS[risk])}
-
-
-def open_risks(phase: Phase) -> list[str]:
-    return [name for name, state in risk_states(phase, ()).items() if state != State.CLOSED]
 
 
 def steps_after_socket(phase: Phase) -> dict[str, bool]:

@@ -13,8 +13,18 @@ from syslace.eval.results.failure import Failure
 from syslace.policy.arch import host_architecture
 from syslace.runtime.host.kernel_calls import make_bpf_call, make_call
 
-__all__ = ["STRACE", "Counts", "Tuples", "compile_tuples", "read_counts", "recorded_tuples"]
+__all__ = [
+    "CACHED",
+    "IN_SEQUENCE",
+    "STRACE",
+    "Counts",
+    "Tuples",
+    "compile_tuples",
+    "read_counts",
+    "recorded_tuples",
+]
 
+IN_SEQUENCE, CACHED = "tuples in sequence", "tuples behind a cache"
 # Followed by the log's name, and the command.
 STRACE = ("strace", "-f", "-qq", "-e", "raw=all", "-e", "signal=none", "-o")
 _CALL = re.compile(r"\d+ +(\w+)\(((?:0x[0-9a-f]+|0|, )*)(?:\)| <unfinished)")

@@ -10,8 +10,8 @@ from syslace.analyzer.loading.declared_unused import short_name
 from syslace.pipeline.derive.unused import blocks_on_stacks
 from syslace.pipeline.triggers.named import scopes_after
 from syslace.policy.arguments import seen_predicates
-from syslace.policy.exposure import State, risk_states
-from syslace.policy.profile import MAIN, SERVING, Origin, Phase, Program
+from syslace.policy.exposure import unclosed_risks
+from syslace.policy.profile import MAIN, SERVING, Origin, Program
 from syslace.policy.trace import Activity
 
 __all__ = ["unused_hint"]
@@ -75,7 +75,7 @@ class _Survey:
         stacks = map(analysis.linked.function_of, blocks_on_stacks(analysis, self._activity))
         running = [*stacks, *([] if analysis.main is None else [analysis.main])]
         rough, before = (self._calls(set(), is_thorough) for is_thorough in (False, True))
-        open_before = _open_risks(phase)
+        open_before = set(unclosed_risks(phase))
         gains = []
         for library in filter(self._may_be_idle, costs.candidates(running)):
             group = costs.group(library)
@@ -84,7 +84,7 @@ class _Survey:
             lost = (before - self._calls(group, is_thorough=True)) & phase.calls.keys()
             if lost and not any(seen_predicates(phase.calls[name]) for name in lost):
                 left = {name: call for name, call in phase.calls.items() if name not in lost}
-                risks = open_before - _open_risks(replace(phase, calls=left))
+                risks = open_before.difference(unclosed_risks(replace(phase, calls=left)))
                 gains.append(_Gain(library, group, lost, risks))
         return gains
 
@@ -118,7 +118,3 @@ class _Survey:
 
 def _is_nss_module(library: Module) -> bool:
     return short_name(library.library).startswith("libnss_")
-
-
-def _open_risks(phase: Phase) -> set[str]:
-    return {name for name, state in risk_states(phase, ()).items() if state != State.CLOSED}

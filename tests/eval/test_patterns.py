@@ -5,9 +5,9 @@ from functools import cache
 import pytest
 
 from support import VIOLATION, execute, read_log, syslace
-from syslace.eval.experiments import cost
 from syslace.eval.experiments.settings import Settings
 from syslace.eval.harness.compiled import build_program
+from syslace.eval.registry import run_experiment
 from syslace.eval.subjects.patterns import HAPPENED, PATTERNS, UNAVAILABLE
 
 SEQUENCES = [pattern.name for pattern in PATTERNS if pattern.kind == "flow"]
@@ -65,7 +65,9 @@ def test_the_set_alone_stops_no_kind_of_pattern(built, name, tmp_path):
 
 
 def test_the_cost_benchmark_times_each_policy(tmp_path):
-    rows = {row["policy"]: row for row in cost.run(Settings((), tmp_path, quick=True)).rows}
-    assert rows["two empty filters"]["to_reference"] == 1
+    report = run_experiment("cost", Settings((), tmp_path, quick=True))
+    rows = {row["policy"]: row for row in report.rows}
+    value, low, high = rows["seccomp"]["to_reference"]
+    assert 0 < low <= value <= high
     assert rows["seccomp"]["nanoseconds"] > 0
     assert rows["seccomp"]["start_seconds"] > 0

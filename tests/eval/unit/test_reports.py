@@ -7,9 +7,11 @@ import pytest
 
 from support import REPOSITORY
 from syslace.base.errors import SyslaceError
+from syslace.eval.experiments import cost
 from syslace.eval.headline import with_headline
 from syslace.eval.paper import hooks
 from syslace.eval.paper.claims import judge_claims
+from syslace.eval.paper.verdicts import over_cases
 from syslace.eval.registry import EXPERIMENTS, rebuild, stored_report
 from syslace.eval.results.report import Report, load_report
 
@@ -39,6 +41,7 @@ def test_the_published_samples_are_accepted(name):
         ("requests", lambda d: d["samples"][0].pop("instructions"), "'instructions' is missing"),
         ("requests", lambda d: d["made_with"].clear(), "'all' is missing"),
         ("hooks", lambda d: d["samples"][-1].update(round=1), "more than one round"),
+        ("cost", lambda d: d["samples"][0].update(nanoseconds=0), "out of range"),
         ("defenses", lambda d: d["samples"].append({}), "does not take"),
     ],
 )
@@ -106,6 +109,22 @@ def test_a_time_counts_with_its_whole_interval_and_the_papers_tool(ratio, contro
     assert verdict({"servers": Report("", {}, rows)}, "notifier changes throughput") == expected
 
 
+@pytest.mark.parametrize(
+    ("holds", "expected"),
+    [
+        ([True, True, True], "reproduced"),
+        ([True, True, None], "partly"),
+        ([True, False, False], "partly"),
+        ([False, False, None], "not reproduced"),
+        ([False, None], "inconclusive"),
+        ([None], "inconclusive"),
+    ],
+)
+def test_a_claim_about_several_cases(holds, expected):
+    cases = dict(zip("abc", holds, strict=False))
+    assert over_cases(cases, cases).word == expected
+
+
 def test_the_published_results_are_whole_and_give_the_published_verdicts():
     stored = published()
     assert not [failure for report in stored.values() for failure in report.failures]
@@ -133,6 +152,18 @@ def test_results_of_the_last_release_rebuild(name, tmp_path):
     report = rebuild(name, tmp_path)
     assert {row.get("throughput_outcome") for row in report.rows} == {None, "inconclusive"}
     assert "an unknown commit" in (tmp_path / f"{name}.md").read_text()
+
+
+def test_a_host_that_changes_speed_between_rounds_does_not_move_a_cost():
+    times = {"no filter": [100, 100, 200], "seccomp": [120, 120, 240]}
+    report = Report("title", {})
+    report.samples = [
+        {"policy": policy, "round": round_, "nanoseconds": taken}
+        for policy in times
+        for round_, taken in enumerate(times[policy])
+    ]
+    cost.tabulate(report)
+    assert report.rows[1]["to_bare"] == pytest.approx([1.2] * 3)
 
 
 def test_a_cell_of_the_csv_has_one_number(tmp_path):
